@@ -1,0 +1,138 @@
+"""The seam on JAX: Keras variables threaded through pure functions, on one device."""
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import keras
+
+Function = Callable[..., Any]
+
+# The variables whose values pass through the function that is being traced.
+_carried: contextvars.ContextVar[Sequence[keras.Variable]] = contextvars.ContextVar("carried", default=())
+
+
+def _call_on(variables: Sequence[keras.Variable], values: Sequence[Any], function: Function) -> tuple[Any, list]:
+    """Calls `function` as if `variables` held `values`. Returns its result and their new values."""
+    token = _carried.set(variables)
+    try:
+        with keras.StatelessScope(list(zip(variables, values, strict=True))) as scope:
+            result = function()
+    finally:
+        _carried.reset(token)
+    return result, [scope.get_current_value(variable) for variable in variables]
+
+
+def _assign(variables: Sequence[keras.Variable], values: Sequence[Any]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)
+
+
+def _differentiate(function: Function, point: Any, sources: Sequence[keras.Variable]) -> tuple[Any, Any]:
+    """The gradient of `function(x) -> (scalar, extras)` at `point`, which starts with the `sources`' values."""
+    differentiated = {id(variable) for variable in sources}
+    others = [variable for variable in _carried.get() if id(variable) not in differentiated]
+    held = [variable.value for variable in others]
+
+    def pure(point: list[Any]) -> tuple[Any, Any]:
+        values, arguments = point[: len(sources)], point[len(sources) :]
+        (value, extras), after = _call_on([*sources, *others], values + held, lambda: function(*arguments))
+        return value, (extras, after[len(sources) :])
+
+    found, (extras, after) = jax.grad(pure, has_aux=True)(point)
+    _assign(others, after)
+    return found, extras
+
+
+def gradients(loss: Function, variables: Sequence[keras.Variable]) -> tuple[list[jax.Array], Any]:
+    return _differentiate(loss, [variable.value for variable in variables], variables)
+
+
+def input_gradient(function: Function, x: jax.Array) -> jax.Array:
+    return _differentiate(lambda x: (jnp.sum(function(x)), None), [x], [])[0][0]
+
+
+def repeat(update: Function, inputs: Sequence[Any]) -> Any:
+    variables = _carried.get()
+    if len(inputs) == 1 or not has_accelerator():  # On the CPU, XLA's loops run on one thread.
+        results = jax.tree.map(lambda *values: jnp.stack(values), *[update(item) for item in inputs])
+    else:
+        after, results = jax.lax.scan(
+            lambda values, item: _call_on(variables, values, lambda: update(item))[::-1],
+            [variable.value for variable in variables],
+            jax.tree.map(lambda *values: jnp.stack(values), *inputs),
+        )
+        _assign(variables, after)
+    return jax.tree.map(jnp.mean, results)
+
+
+def inference_function(function: Function, variables: Sequence[keras.Variable]) -> Function:
+    pure = jax.jit(lambda values, inputs: _call_on(variables, values, lambda: function(*inputs))[0])
+    return lambda *inputs: pure([variable.value for variable in variables], inputs)
+
+
+def has_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
+
+
+def has_fast_bfloat16() -> bool:
+    return has_accelerator() and float(getattr(jax.devices()[0], "compute_capability", 8)) >= 8
+
+
+def on_cpu_kernels() -> bool:
+    return False
+
+
+def fused(function: Function) -> Function:
+    return function
+
+
+def leaky_relu(x: jax.Array, slope: float) -> jax.Array:
+    return jnp.where(x > 0, x, x * slope)
+
+
+def replica_mean(x: jax.Array) -> jax.Array:
+    return x
+
+
+class Adam(keras.optimizers.Adam):
+    """Keras's Adam, under the name that it has on TensorFlow."""
+
+
+automatic_replicas = contextlib.nullcontext
+
+
+class Replicas:
+    """One device."""
+
+    count = 1
+    is_chief = True
+
+    def scope(self) -> contextlib.AbstractContextManager[Any]:
+        return contextlib.nullcontext()
+
+    def place(self, batch: dict[str, Any]) -> dict[str, Any]:
+        return jax.device_put({name: array[:] for name, array in batch.items()})
+
+    def compile_update(self, update: Function, jit_compile: bool, run_eagerly: bool) -> Function:
+        """Whole steps are compiled, so an update needs nothing of its own."""
+        return update
+
+    def compile_steps(self, steps: Function, variables: Sequence[keras.Variable], run_eagerly: bool) -> Function:
+        def pure(values: list[Any], inputs: Any) -> tuple[Any, list]:
+            return _call_on(variables, values, lambda: steps(inputs))
+
+        compiled = pure if run_eagerly else jax.jit(pure, donate_argnums=0)
+
+        def run(inputs: Any) -> Any:
+            logs, after = compiled([variable.value for variable in variables], inputs)
+            _assign(variables, after)
+            return logs
+
+        return run
+
+    def workers_maximum(self, values: Sequence[int]) -> list[int]:
+        return list(values)

@@ -1,0 +1,1 @@
+"""Layers, written in `keras.ops`. Images are channels-last."""

@@ -1,0 +1,2 @@
+def is_faster(x, kernel, resample):
+    return False

@@ -1,0 +1,1 @@
+"""Builders of the networks, in the functional API."""
