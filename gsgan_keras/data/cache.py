@@ -1,0 +1,97 @@
+"""Decode once: `images/SOURCE/ENTRY/` in the cache folder holds `pixels.u8` and `manifest.json`.
+
+An entry serves every request that resolves to the same pixels, with labels or without.
+"""
+
+import dataclasses
+import hashlib
+import json
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gsgan_keras import files
+from gsgan_keras.data import pixels
+from gsgan_keras.data.pixels import Decoded
+from gsgan_keras.data.preprocessing import Preprocessing
+from gsgan_keras.data.sources.base import Source
+from gsgan_keras.errors import UserError
+
+FORMAT = 1  # Raise it when the same file would decode to other pixels.
+UNCACHED_IMAGES = 16  # So few are decoded at once, and would only litter the cache.
+_PIXELS, _MANIFEST = "pixels.u8", "manifest.json"
+
+
+def fetch(source: Source, wanted: Preprocessing, sizes: Sequence[int]) -> tuple[np.ndarray, Decoded]:
+    """The source's pixels, from the cache if they are there and up to date."""
+    if len(source.names) <= UNCACHED_IMAGES:
+        with tempfile.TemporaryDirectory() as scratch:
+            decoded = pixels.write(source, wanted, sizes, Path(scratch, _PIXELS))
+            images = np.frombuffer(Path(scratch, _PIXELS).read_bytes(), np.uint8)
+            return images.reshape(_shape(source, decoded)), decoded
+    folder = files.cache_dir("images") / _short_hash(source.identity)
+    try:
+        return _find(folder, source, wanted, sizes) or _build(folder, source, wanted, sizes)
+    except OSError as error:
+        raise UserError(
+            f"Can't cache {source.title} in {folder.parent}: {error.strerror or error}. "
+            "Set GSGAN_CACHE to a writable folder with enough room."
+        ) from error
+
+
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+
+
+def _shape(source: Source, decoded: Decoded) -> tuple[int, ...]:
+    size, channels = decoded.preprocessing.image_size, decoded.preprocessing.channels
+    assert size and channels
+    return (len(source.names) - len(decoded.bad), size, size, channels)
+
+
+def _open(entry: Path, source: Source) -> tuple[np.ndarray, Decoded] | None:
+    """`None` for an entry that is stale, damaged or unfinished."""
+    try:
+        saved = json.loads((entry / _MANIFEST).read_bytes())
+        if saved.pop("version") != [FORMAT, source.version]:
+            return None
+        decoded = Decoded(**saved | {"preprocessing": Preprocessing.from_json(saved["preprocessing"])})
+        return np.memmap(entry / _PIXELS, np.uint8, "r", shape=_shape(source, decoded)), decoded
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def _find(
+    folder: Path, source: Source, wanted: Preprocessing, sizes: Sequence[int]
+) -> tuple[np.ndarray, Decoded] | None:
+    for entry in folder.glob("*/"):
+        if opened := _open(entry, source):
+            images, decoded = opened
+            resolved = wanted.resolve(decoded.typical_side, decoded.grey, sizes)
+            if resolved == dataclasses.replace(decoded.preprocessing, crop_size=resolved.crop_size):
+                return images, dataclasses.replace(decoded, preprocessing=resolved)
+    return None
+
+
+def _build(
+    folder: Path, source: Source, wanted: Preprocessing, sizes: Sequence[int]
+) -> tuple[np.ndarray, Decoded]:
+    from filelock import FileLock
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        if found := _find(folder, source, wanted, sizes):  # Another worker built it while this one waited.
+            return found
+        for entry in folder.glob("*/"):
+            if not _open(entry, source):
+                shutil.rmtree(entry, ignore_errors=True)
+        entry = folder / _short_hash((FORMAT, source.version, wanted, tuple(sizes)))
+        with files.atomic(entry) as scratch:
+            scratch.mkdir()
+            decoded = pixels.write(source, wanted, sizes, scratch / _PIXELS)
+            manifest = {"version": [FORMAT, source.version], **dataclasses.asdict(decoded)}
+            (scratch / _MANIFEST).write_text(json.dumps(manifest))
+        return np.memmap(entry / _PIXELS, np.uint8, "r", shape=_shape(source, decoded)), decoded

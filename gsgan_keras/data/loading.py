@@ -1,0 +1,104 @@
+"""`load`: a source's name to an `ImageSet`."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gsgan_keras.data import cache, tables
+from gsgan_keras.data.image_set import ImageSet
+from gsgan_keras.data.labels import Labels
+from gsgan_keras.data.names import LazyNames, abridge, counted
+from gsgan_keras.data.pixels import list_bad
+from gsgan_keras.data.preprocessing import Preprocessing
+from gsgan_keras.data.sources import Source, open_source
+from gsgan_keras.errors import UserError
+
+
+def load(
+    source: str | Path,
+    preprocessing: Preprocessing = Preprocessing(),  # noqa: B008 (it is frozen)
+    *,
+    labels: bool = True,
+    attribute_file: str | None = None,
+    attributes: Sequence[str] = (),
+    exclusive: Sequence[Sequence[str]] = (),
+    split: str | None = None,
+    skip_bad_images: bool = False,
+    sizes: Sequence[int] = (32, 64, 128),
+) -> ImageSet:
+    """Reads images and their labels. The pixels are decoded once and then mapped from a cache.
+
+    Args:
+        source: `tfds:NAME`, `builtin:fashion`, a folder, a zip, an `.npz`, an LSUN database or an image.
+        preprocessing: the crop, size and channels. What it leaves open is chosen by the data.
+        labels: `False` reads no labels, so that faults in them are no obstacle.
+        attribute_file: a CSV, or CelebA's list, with a row of yes/no attributes per image.
+        attributes: the attributes to keep, in this order. All, by default.
+        exclusive: groups of attributes that exclude each other.
+        split: `"train"` (the default), `"val"`, `"test"` or `"all"`, for a source that has splits.
+        skip_bad_images: leave out files that can't be decoded, instead of refusing the source.
+        sizes: the image sizes to choose from: the largest that needs no enlarging, or else the
+            smallest. With none, the typical shorter side is kept.
+
+    Raises:
+        UserError: the source, an image or a label is unusable.
+
+    Example:
+        >>> fashion = load("builtin:fashion")
+        >>> fashion.images.shape, fashion.label_space.names[1]
+        ((6000, 32, 32, 1), 'Trouser')
+    """
+    try:
+        with open_source(source, split) as opened:
+            # Labels come first: a mistake in them should not cost the time to decode.
+            found = _read_labels(opened, attribute_file, attributes, exclusive) if labels else Labels()
+            images, decoded = cache.fetch(opened, preprocessing, sizes)
+    except OSError as error:
+        raise UserError(f"Can't read {error.filename or source}: {error.strerror or error}.") from error
+
+    names, notes = opened.names, opened.notes
+    if decoded.bad:
+        how_many = counted(len(decoded.bad), "image")
+        if not skip_bad_images:
+            raise UserError(
+                f"Can't read {how_many} in {opened.title}: {list_bad(opened, decoded.bad)}. "
+                "Mend or remove them, or pass --skip_bad_images."
+            )
+        notes.append(f"Skipped {how_many}: {list_bad(opened, decoded.bad, limit=100)}.")
+        positions = [position for position, _ in decoded.bad]
+        names, found = _without(names, positions), found.without_images(positions)
+
+    used = found.without_empty_classes()
+    if empty := sorted(set(found.space.names) - set(used.space.names)):
+        notes.append(f"Left out {counted(len(empty), 'class')} with no images: {abridge(empty)}.")
+    digest = hashlib.sha256(json.dumps([decoded.digest, images.shape, used.space.to_json()]).encode())
+    if used.values is not None:
+        digest.update(np.ascontiguousarray(used.values).data)
+    fingerprint = digest.hexdigest()[:32]
+    return ImageSet(images, used.values, used.space, decoded.preprocessing, fingerprint, names, tuple(notes))
+
+
+def _read_labels(
+    source: Source, attribute_file: str | None, attributes: Sequence[str], exclusive: Sequence[Sequence[str]]
+) -> Labels:
+    if attribute_file:
+        path = Path(attribute_file).expanduser()
+        found = tables.read_attributes(str(path), path.read_bytes(), source.names, attributes, source.notes)
+    else:
+        found = source.labels(attributes)
+    if found.space.kind == "attributes":
+        return found.select(attributes, exclusive)
+    if attributes or exclusive:
+        raise UserError(
+            f"{source.title} has no attributes for {'--attributes' if attributes else '--exclusive'} to "
+            "name. Give a table of them with --attribute_file."
+        )
+    return found
+
+
+def _without(names: Sequence[str], positions: Sequence[int]) -> LazyNames:
+    kept = np.delete(np.arange(len(names)), positions)
+    return LazyNames(len(kept), lambda index: names[kept[index]])

@@ -1,0 +1,183 @@
+"""Decoding a whole source, in parallel, into one file of uint8 pixels."""
+
+import collections
+import contextlib
+import functools
+import hashlib
+import itertools
+import os
+import shutil
+import statistics
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from PIL import Image
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from gsgan_keras.data.decoding import BadImage, decode, is_grey
+from gsgan_keras.data.names import abridge, counted
+from gsgan_keras.data.preprocessing import Preprocessing
+from gsgan_keras.data.sources.base import Item, Source
+from gsgan_keras.errors import UserError
+
+T = TypeVar("T")
+
+_SURVEYED_IMAGES = 64
+_CHUNK_IMAGES = 16
+# Each thread holds one full-size picture. Pillow releases the GIL while it decodes and resizes, but
+# small images spend their time in Python, where threads only get in each other's way.
+_MAX_THREADS = 8
+_THREADED_SIDE = 96
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """What a file of pixels holds.
+
+    Args:
+        preprocessing: as applied.
+        typical_side: the median shorter side of a sample of the originals.
+        grey: whether every original is grey.
+        digest: a hash of the pixels.
+        bad: the position in the source of each image that was left out, and the reason.
+    """
+
+    preprocessing: Preprocessing
+    typical_side: int
+    grey: bool
+    digest: str
+    bad: list[tuple[int, str]]
+
+
+def write(source: Source, wanted: Preprocessing, sizes: Sequence[int], path: Path) -> Decoded:
+    """Writes the pixels of every image that can be decoded to `path`, one after the other."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"PIL\.")  # About metadata, and sizes under our limit.
+        side, grey = _survey(source)
+        decoded = _write(source, wanted.resolve(side, grey, sizes), side, grey, not wanted.channels, path)
+        # Where the survey met only grey images and a colour one came later, start again in colour.
+        return decoded or write_in_colour(source, wanted.resolve(side, False, sizes), side, path)
+
+
+def write_in_colour(source: Source, preprocessing: Preprocessing, side: int, path: Path) -> Decoded:
+    decoded = _write(source, preprocessing, side, False, False, path)
+    assert decoded
+    return decoded
+
+
+def list_bad(source: Source, bad: Sequence[tuple[int, str]], limit: int = 10) -> str:
+    """The names of undecodable images, with the reasons."""
+    shown = [f"{source.names[position]} ({reason})" for position, reason in bad[:limit]]
+    return abridge(shown, len(bad), limit)
+
+
+def _attempt(item: Item, needed_side: int | None, use: Callable[[Image.Image], T]) -> T | str:
+    """`use` of the item's picture, or the reason why it has none."""
+    try:
+        opened = item.open()
+        if isinstance(opened, Image.Image):
+            return use(opened)
+        with opened:
+            return use(decode(opened, item.name, needed_side))
+    except MemoryError:
+        raise
+    except BadImage as error:
+        return str(error)
+    except Exception as error:  # Damaged files make decoders raise errors of every type.
+        return getattr(error, "strerror", None) or f"damaged: {error}"
+
+
+def _in_order(work: Callable[[Item], T], items: Iterable[Item], threads: int, chunk: int) -> Iterator[T]:
+    """`map` on threads. Unlike `Executor.map`, it reads only a little ahead."""
+    if threads == 1:
+        yield from map(work, items)
+        return
+    remaining = iter(items)
+    pending: collections.deque[Future[list[T]]] = collections.deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        while part := list(itertools.islice(remaining, chunk)):
+            pending.append(pool.submit(list, map(work, part)))
+            if len(pending) > 2 * threads:
+                yield from pending.popleft().result()
+        for future in pending:
+            yield from future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(_MAX_THREADS, cores or 1)
+
+
+def _survey(source: Source) -> tuple[int, bool]:
+    """The median shorter side of a sample of the images, and whether they are all grey."""
+    measure = functools.partial(
+        _attempt, needed_side=None, use=lambda image: (min(image.size), is_grey(image))
+    )
+    found = [one for one in _in_order(measure, source.sample(_SURVEYED_IMAGES), _threads(), 1)]
+    good = [one for one in found if not isinstance(one, str)]
+    if not good:  # A few good files may hide among many bad ones.
+        bad = []
+        for position, one in enumerate(map(measure, source.items())):
+            if not isinstance(one, str):
+                return one
+            bad.append((position, one))
+        raise UserError(f"No image in {source.title} can be read: {list_bad(source, bad, limit=3)}.")
+    return statistics.median_low(side for side, _ in good), all(grey for _, grey in good)
+
+
+def _write(
+    source: Source, preprocessing: Preprocessing, side: int, grey: bool, must_be_grey: bool, path: Path
+) -> Decoded | None:
+    """One pass over the source. `None` if it was taken for grey, `must_be_grey`, and it is not."""
+    assert preprocessing.image_size and preprocessing.channels and preprocessing.crop_fraction
+    count = len(source.names)
+    image_bytes = preprocessing.image_size**2 * preprocessing.channels
+    path.unlink(missing_ok=True)
+    if count * image_bytes > (free := shutil.disk_usage(path.parent).free):
+        raise UserError(
+            f"{source.title} needs {count * image_bytes / 1e9:,.1f} GB when decoded, and the cache's disk has "
+            f"{free / 1e9:,.1f} GB free. Set GSGAN_CACHE to a folder on a larger one, or lower --image_size."
+        )
+
+    def square(image: Image.Image) -> tuple[bytes, bool]:
+        return preprocessing.apply(image).tobytes(), grey and is_grey(image)
+
+    needed_side = round(preprocessing.image_size / preprocessing.crop_fraction)
+    work = functools.partial(_attempt, needed_side=needed_side, use=square)
+    threads = _threads() if side >= _THREADED_SIDE else 1
+    chunk = max(1, min(_CHUNK_IMAGES, count // (4 * threads), 2**22 // image_bytes))
+    digest, bad, all_grey = hashlib.sha256(), [], grey
+    with path.open("wb") as file, _progress(count) as advance:
+        for position, result in enumerate(_in_order(work, source.items(), threads, chunk)):
+            advance()
+            if isinstance(result, str):
+                bad.append((position, result))
+                continue
+            all_grey &= result[1]
+            if must_be_grey and grey and not all_grey:
+                return None
+            file.write(result[0])
+            digest.update(result[0])
+    return Decoded(preprocessing, side, all_grey, digest.hexdigest(), bad)
+
+
+@contextlib.contextmanager
+def _progress(count: int) -> Iterator[Callable[[], None]]:
+    console = Console(stderr=True)
+    title = f"Decoding {counted(count, 'image')}"
+    if not console.is_terminal:
+        if count >= 10_000:  # A log gets one line, to explain the wait.
+            console.print(f"{title} into the cache...", highlight=False)
+        yield lambda: None
+        return
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:
+        yield functools.partial(progress.advance, progress.add_task(title, total=count))

@@ -1,0 +1,178 @@
+"""Image files: a folder, a zip, a folder of zips, or a single image."""
+
+import functools
+import hashlib
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gsgan_keras.data import tables
+from gsgan_keras.data.labels import Labels
+from gsgan_keras.data.names import Tally, abridge, counted, mapped
+from gsgan_keras.data.sources import layout, papers
+from gsgan_keras.data.sources.base import Item, Source, refuse_split, spread
+from gsgan_keras.data.sources.layout import Folder
+from gsgan_keras.data.sources.tree import Entry, Tree
+from gsgan_keras.errors import UserError
+
+
+def _parts(folder: str) -> Folder:
+    return tuple(folder.split("/")[:-1])
+
+
+def _folder_of(name: str) -> str:
+    return name[: name.rfind("/") + 1]
+
+
+class FolderSource(Source):
+    """Images in the order of their paths, which is the same for a folder and for a zip of it."""
+
+    def __init__(self, path: Path, split: str | None) -> None:
+        super().__init__(str(path))
+        self._path = path
+        self._tree = tree = self.enter_context(Tree(path, papers.FILE_NAMES))
+        if not tree.images_in:
+            other = f" It holds {tree.ignored}." if tree.ignored.count and path.is_dir() else ""
+            raise UserError(
+                f"Found no images in {path}.{other} Give a folder or zip of images, an image or an .npz; "
+                "unpack other archives first."
+            )
+        folders = {_parts(folder): folder for folder in tree.images_in}
+        below = layout.choose_folders(self.title, folders, split, self.notes)
+        # Each folder in use, with its path below the split level.
+        self._below = {folders[parts]: rest for parts, rest in (below or {f: f for f in folders}).items()}
+        self._partition = None if below else self._celeba_partition(split)
+        if not below and self._partition is None:
+            refuse_split(self.title, split)
+
+        self._positions = array("q")  # Of the chosen rows of the tree's table.
+        self._digest = hashlib.sha256()
+        self.names = mapped(self._choose())
+        self.identity = (str(path.resolve()), (layout.role_of(split or "train") or split))
+        self.version = self._digest.hexdigest()
+        self._note_left_out(folders, split_up=bool(below))
+
+    def _sorted(self) -> Iterator[tuple[int, str, int, bytes, str]]:
+        return self._tree.database.execute("SELECT rowid, * FROM found ORDER BY name, zip, location")
+
+    def _entry(self, row: int) -> Entry:
+        return self._tree.database.execute("SELECT * FROM found WHERE rowid = ?", (row,)).fetchone()
+
+    def _choose(self) -> Iterator[str]:
+        """Yields the names of the images in use, and records their rows and versions."""
+        self._copies, previous = Tally(), None
+        for position, (row, name, _, _, version) in enumerate(self._sorted()):
+            if _folder_of(name) not in self._below:
+                continue
+            if self._partition is not None and not self._partition[position]:
+                continue
+            if name == previous and self._contents(row) == self._contents(self._positions[-1]):
+                self._copies.add(name)  # A zip lies beside what was unpacked from it.
+                continue
+            previous = name
+            self._positions.append(row)
+            self._digest.update(f"{name}\0{version}\0".encode())
+            yield name
+
+    def _contents(self, row: int) -> bytes:
+        return self._tree.read(self._entry(row))
+
+    def _note_left_out(self, folders: Iterable[Folder], split_up: bool) -> None:
+        tree = self._tree
+        if split_up:
+            top = min(len(_parts(folder)) - len(rest) for folder, rest in self._below.items())
+            outside = [f for f in tree.images_in if f not in self._below and len(_parts(f)) < max(top, 1)]
+            if count := sum(tree.images_in[folder] for folder in outside):
+                self.notes.append(f"Left out {counted(count, 'image')} outside the split folders.")
+        if self._copies.count:
+            self.notes.append(f"Left out second copies of {self._copies}.")
+        if tree.unpacked.count:
+            self.notes.append(f"Left out {tree.unpacked}, in favour of the folder of the same name.")
+        if tree.ignored.count:
+            self.notes.append(f"Ignored {counted(tree.ignored.count, 'other file')}: {tree.ignored}.")
+
+    def _item(self, row: int) -> Item:
+        entry = self._entry(row)
+        return Item(entry[0], functools.partial(self._tree.open, entry))
+
+    def items(self) -> Iterator[Item]:
+        return map(self._item, self._positions)
+
+    def sample(self, count: int) -> Iterator[Item]:
+        return (self._item(self._positions[position]) for position in spread(len(self.names), count))
+
+    def _companion(self, file_names: Sequence[str], first_image: str) -> tuple[str, bytes] | None:
+        """The name and contents of one of CelebA's tables, inside the source or near it."""
+        for file_name in file_names:
+            if entry := self._tree.extras.get(file_name):
+                return f"{entry[0]} in {self.title}", self._tree.read(entry)
+        # A table nearby may belong to another dataset in the same parent folder.
+        if len(self._tree.images_in) == 1 and papers.is_celeba_name(first_image):
+            for path in papers.nearby(self._path, file_names):
+                return str(path), path.read_bytes()
+        return None
+
+    def _celeba_partition(self, split: str | None) -> np.ndarray | None:
+        """Whether each image, in sorted order, is in the chosen split."""
+        (first,) = self._tree.database.execute("SELECT min(name) FROM found").fetchone()
+        table = self._companion(papers.CELEBA_PARTITION, first)
+        if not table or (split or "").lower() == "all":
+            return None
+        return papers.celeba_partition(*table, (row[1] for row in self._sorted()), split, self.notes)
+
+    def labels(self, attributes: Sequence[str]) -> Labels:
+        if table := self._companion(papers.CELEBA_ATTRIBUTES, self.names[0]):
+            self.notes.append(f"Attributes are from {table[0]}.")
+            split_up = self._partition is not None
+            return tables.read_attributes(*table, self.names, attributes, [] if split_up else self.notes)
+        depth = layout.class_depth(list(self._below.values()))
+        class_of = {
+            folder: rest[depth] if len(rest) > depth else None for folder, rest in self._below.items()
+        }
+        annotations = self._tree.extras.get(papers.TINY_IMAGENET_ANNOTATIONS)
+        listed = (
+            papers.tiny_imagenet_classes(annotations[0], self._tree.read(annotations)) if annotations else {}
+        )
+        if annotations:  # There, val/images/ and test/images/ are not classes.
+            class_of = {folder: None if name == "images" else name for folder, name in class_of.items()}
+        if not listed and set(class_of.values()) <= {None, "train"} and self._is_lone_train(depth):
+            return Labels()
+
+        numbers: dict[str | None, int] = {None: -1}
+        values = np.fromiter(
+            (
+                numbers.setdefault(listed.get(name) or class_of[_folder_of(name)], len(numbers) - 1)
+                for name in self.names
+            ),
+            np.int32,
+            len(self.names),
+        )
+        found = [name for name in numbers if name is not None]
+        if not found:
+            return Labels()
+        if (strays := np.flatnonzero(values < 0)).size:
+            raise UserError(
+                f"{self.title} has class folders ({abridge(sorted(found), limit=3)}), but no class for "
+                f"{abridge([self.names[position] for position in strays[:5]], strays.size)}. "
+                "Move each image into a class folder, or out of the data."
+            )
+        names = sorted({*found, *self._empty_classes(depth)})
+        order = {name: number for number, name in enumerate(names)}
+        return Labels.of_classes(names, np.array([order[name] for name in found], np.int32)[values])
+
+    def _is_lone_train(self, depth: int) -> bool:
+        """A `train/` that holds all the images directly is a split, not a class."""
+        return all(rest[depth:] == ("train",) for rest in self._below.values())
+
+    def _empty_classes(self, depth: int) -> set[str]:
+        """The names of the folders beside the class folders, so that empty ones can be reported."""
+        parents = {
+            _parts(folder)[: len(_parts(folder)) - len(rest) + depth]
+            for folder, rest in self._below.items()
+            if len(rest) > depth
+        }
+        filled = {_parts(f)[:end] for f in self._tree.images_in for end in range(len(_parts(f)) + 1)}
+        siblings = (parts for parts in map(_parts, self._tree.folders) if parts and parts[:-1] in parents)
+        return {parts[-1] for parts in siblings if parts not in filled}
