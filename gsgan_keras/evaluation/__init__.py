@@ -1,0 +1,23 @@
+"""FID, IS, KID, precision and recall, and StarGAN's scores, on arrays of uint8 images."""
+
+from gsgan_keras.evaluation.classifier import train_classifier
+from gsgan_keras.evaluation.evaluator import Evaluator, evaluate
+from gsgan_keras.evaluation.networks import NETWORKS, load_feature_net
+from gsgan_keras.evaluation.networks.base import FeatureNet
+from gsgan_keras.evaluation.protocol import require_same_protocol
+from gsgan_keras.evaluation.scores import ALL_METRICS
+from gsgan_keras.evaluation.statistics_file import is_statistics_file
+from gsgan_keras.evaluation.translation import TranslationEvaluator
+
+__all__ = [
+    "ALL_METRICS",
+    "NETWORKS",
+    "Evaluator",
+    "FeatureNet",
+    "TranslationEvaluator",
+    "evaluate",
+    "is_statistics_file",
+    "load_feature_net",
+    "require_same_protocol",
+    "train_classifier",
+]

@@ -1,0 +1,108 @@
+"""A small image classifier, trained on real images to judge generated ones."""
+
+import itertools
+import math
+
+import keras
+import numpy as np
+
+from gsgan_keras.errors import UserError
+from gsgan_keras.evaluation.images import check_images
+
+BATCH_SIZE = 64
+MOST_STEPS = 2500
+MOST_EPOCHS = 20
+FEWEST_STEPS = 100
+
+
+def train_classifier(
+    images: np.ndarray,
+    labels: np.ndarray,
+    *,
+    num_classes: int | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    rows: np.ndarray | None = None,
+) -> keras.Model:
+    """Trains a convolutional network from uint8 images to logits. Rare labels are drawn as often as others.
+
+    It is float32 whatever the global dtype policy is, and draws on no global random state.
+
+    Args:
+        images: uint8, (count, height, width, 1 or 3). A memory map is read a batch at a time.
+        labels: Classes, (count,), or independent attributes as 0 and 1, (count, attributes).
+        num_classes: By default, one more than the highest label.
+        steps: Updates on 64 images each. By default 20 epochs, but between 100 and 2,500 steps.
+        seed: Decides the first weights and the batches.
+        rows: The images to train on; by default, all.
+
+    Example:
+        >>> classifier = train_classifier(images, labels)
+        >>> classifier.predict(samples).argmax(axis=1)
+    """
+    images = check_images(images, "classifier's images")
+    labels = check_labels(labels, len(images), num_classes)
+    rows = np.arange(len(images)) if rows is None else rows
+    steps = steps or int(np.clip(MOST_EPOCHS * len(rows) // BATCH_SIZE, FEWEST_STEPS, MOST_STEPS))
+    outputs = labels.shape[1] if labels.ndim == 2 else num_classes or int(labels.max()) + 1
+    model = build_classifier(images.shape[1:], outputs, seed)
+    loss = keras.losses.BinaryCrossentropy if labels.ndim == 2 else keras.losses.SparseCategoricalCrossentropy
+    schedule = keras.optimizers.schedules.CosineDecay(
+        0.0, steps - steps // 20, warmup_target=3e-3, warmup_steps=max(steps // 20, 1)
+    )
+    model.compile(keras.optimizers.Adam(schedule), loss(from_logits=True), auto_scale_loss=False)
+    batches = np.random.RandomState(seed).choice(rows, (steps, BATCH_SIZE), p=_balance(labels[rows]))
+    for batch in np.sort(batches):
+        model.train_on_batch(images[batch], labels[batch].astype("float32"))
+    return model
+
+
+def build_classifier(image_shape: tuple[int, ...], outputs: int, seed: int = 0) -> keras.Model:
+    """Strided convolutions down to 8 pixels or fewer, one more convolution, and two dense layers."""
+    seeds = itertools.count(1000 * seed + 1)
+
+    def options() -> dict:
+        return {"kernel_initializer": keras.initializers.HeUniform(next(seeds)), "dtype": "float32"}
+
+    halvings = max(math.ceil(math.log2(max(image_shape[:2]) / 8)), 0)
+    widths_and_strides = [(min(32 << level, 128), 2) for level in range(halvings)] + [(64, 1)]
+    inputs = keras.Input(image_shape, dtype="uint8")
+    x = keras.layers.Rescaling(1 / 127.5, -1.0, dtype="float32")(inputs)
+    for width, strides in widths_and_strides:
+        x = keras.layers.Conv2D(width, 3, strides, "same", activation="relu", **options())(x)
+    x = keras.layers.Dense(128, "relu", **options())(keras.layers.Flatten(dtype="float32")(x))
+    model = keras.Model(inputs, keras.layers.Dense(outputs, **options())(x), name="classifier")
+    model.dtype_policy = "float32"
+    return model
+
+
+def check_labels(labels: np.ndarray, count: int, num_classes: int | None = None) -> np.ndarray:
+    """Integer classes, (count,), which one-hot rows become; or attributes, (count, attributes)."""
+    labels = np.asarray(labels)
+    if (
+        labels.ndim not in (1, 2)
+        or len(labels) != count
+        or not labels.size
+        or labels.dtype.kind not in "biuf"
+    ):
+        raise UserError(
+            f"The labels are {labels.dtype} with shape {labels.shape}, for {count} images. "
+            "Give one class number, or one row of 0s and 1s, for each image."
+        )
+    if labels.ndim == 2 and num_classes not in (None, labels.shape[1]):
+        raise UserError(f"The labels have {labels.shape[1]} columns for {num_classes} names. Give one each.")
+    limit = 2 if labels.ndim == 2 else num_classes or math.inf
+    wrong = labels[~((labels >= 0) & (labels < limit) & (labels == np.floor(labels)))]
+    if wrong.size:
+        allowed = "0 or 1" if labels.ndim == 2 else "class numbers from 0, one for each name"
+        raise UserError(f"The labels hold {wrong[0]}. Give {allowed}.")
+    if labels.ndim == 2 and labels.shape[1] > 1 and (labels.sum(axis=1) == 1).all():
+        return labels.argmax(axis=1)
+    return labels.astype("int64")
+
+
+def _balance(labels: np.ndarray) -> np.ndarray:
+    """Probabilities under which each class, or each value of each attribute, is drawn equally often."""
+    columns = labels.reshape(len(labels), -1).T
+    weights = np.sum([1 / np.bincount(column)[column] for column in columns], axis=0)
+    return weights / weights.sum()

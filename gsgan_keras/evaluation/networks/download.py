@@ -1,0 +1,51 @@
+"""Fetching weights, once."""
+
+import hashlib
+import shutil
+import tarfile
+import urllib.request
+from pathlib import Path
+
+from filelock import FileLock
+
+from gsgan_keras import files
+
+TIMEOUT_SECONDS = 20
+
+
+def from_hugging_face(location: str) -> Path:
+    """A local path as it is, or the cached copy of the repository OWNER/NAME. No pickle is fetched."""
+    path = Path(location).expanduser()
+    if path.exists():
+        return path
+    if location.count("/") != 1 or location.startswith((".", "/", "~")):
+        raise FileNotFoundError("no such file or folder")
+    from huggingface_hub import hf_hub_download
+
+    folder = Path(hf_hub_download(location, "config.json")).parent
+    hf_hub_download(location, "model.safetensors", revision=folder.name)
+    return folder
+
+
+def from_archive(location: str) -> Path:
+    """A local folder as it is, or the unpacked copy of a .tar.gz, which a path or a URL names."""
+    path = Path(location).expanduser()
+    is_url = location.startswith(("http://", "https://"))
+    if not is_url and path.is_dir():
+        return path
+    key = location.encode() if is_url else path.read_bytes()
+    folder = files.cache_dir("networks") / hashlib.sha256(key).hexdigest()[:16]
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            source = urllib.request.urlopen(location, timeout=TIMEOUT_SECONDS) if is_url else path.open("rb")
+            with source, files.atomic(folder) as scratch:
+                download = scratch.with_name("archive")
+                with download.open("wb") as file:
+                    shutil.copyfileobj(source, file)
+                with tarfile.open(download) as archive:
+                    archive.extractall(scratch, filter="data")
+                    # gzip checks its sum only at the end, and a damaged copy must not stay in the cache.
+                    assert archive.fileobj is not None
+                    archive.fileobj.read(-1)
+    return folder
