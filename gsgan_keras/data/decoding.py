@@ -1,5 +1,7 @@
 """From an image file to the 8-bit grey or sRGB picture that a viewer shows."""
 
+# ruff: noqa: SIM905 (lists of short words read better as text)
+
 import contextlib
 import functools
 import io
@@ -13,8 +15,7 @@ from PIL.ExifTags import Base as Tag
 MAX_PIXELS = 120_000_000
 
 # Not all that Pillow knows: its EPS reader, for one, runs the file through Ghostscript.
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
-_FORMATS += ("PSD", "QOI", "ICO", "PCX", "DIB", "TGA")  # type: ignore[assignment]
+_FORMATS = "PNG JPEG BMP GIF PPM TIFF WEBP AVIF JPEG2000 PSD QOI ICO PCX DIB TGA".split()
 
 # Most camera RAW files are TIFF containers, in which Pillow would find only a thumbnail.
 RAW_SUFFIXES = frozenset("3fr arw cr2 cr3 crw dng erf iiq nef nrw orf pef raf raw rw2 sr2 srw x3f".split())
@@ -40,8 +41,8 @@ def suffix_of(name: str) -> str:
     return name.rpartition(".")[2].lower() if "." in name else ""
 
 
-def decode(file: IO[bytes], name: str, needed_side: int | None = None) -> Image.Image:
-    """The upright first frame of `file` in mode `L` or `RGB`, whatever its extension says.
+def decode(file: IO[bytes], name: str, needed_side: int) -> tuple[Image.Image, int]:
+    """The upright first frame of `file` as `L` or `RGB`, and its shorter side in the file.
 
     Args:
         needed_side: the shorter side that the caller will shrink the picture to. A much larger JPEG
@@ -58,13 +59,13 @@ def decode(file: IO[bytes], name: str, needed_side: int | None = None) -> Image.
         raise too_large
     if image.format == "TIFF" and suffix_of(name) in RAW_SUFFIXES:
         raise BadImage("camera RAW, which must first be converted to PNG or JPEG")
-    if needed_side:
-        image.draft(None, (4 * needed_side, 4 * needed_side))
+    shorter_side = min(image.size)
+    image.draft(None, (4 * needed_side, 4 * needed_side))
     image.load()
     if image.info:
         with contextlib.suppress(Exception):  # Viewers show a picture whose EXIF block is damaged.
             ImageOps.exif_transpose(image, in_place=True)
-    return flatten(image)
+    return flatten(image), shorter_side
 
 
 def flatten(image: Image.Image) -> Image.Image:

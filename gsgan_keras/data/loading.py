@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -58,6 +59,8 @@ def load(
             images, decoded = cache.fetch(opened, preprocessing, sizes)
     except OSError as error:
         raise UserError(f"Can't read {error.filename or source}: {error.strerror or error}.") from error
+    except sqlite3.OperationalError as error:
+        raise UserError(f"Can't list {source}: {error}. Set TMPDIR to a folder with more room.") from error
 
     names, notes = opened.names, opened.notes
     if decoded.bad:
@@ -74,10 +77,7 @@ def load(
     used = found.without_empty_classes()
     if empty := sorted(set(found.space.names) - set(used.space.names)):
         notes.append(f"Left out {counted(len(empty), 'class')} with no images: {abridge(empty)}.")
-    digest = hashlib.sha256(json.dumps([decoded.digest, images.shape, used.space.to_json()]).encode())
-    if used.values is not None:
-        digest.update(np.ascontiguousarray(used.values).data)
-    fingerprint = digest.hexdigest()[:32]
+    fingerprint = _fingerprint(decoded.digest, images.shape, used)
     return ImageSet(images, used.values, used.space, decoded.preprocessing, fingerprint, names, tuple(notes))
 
 
@@ -97,6 +97,15 @@ def _read_labels(
             "name. Give a table of them with --attribute_file."
         )
     return found
+
+
+def _fingerprint(pixels_digest: str, shape: tuple[int, ...], labels: Labels) -> str:
+    digest = hashlib.sha256(json.dumps([pixels_digest, shape]).encode())
+    # A lone class says nothing: it is often just the folder that a zip wraps its files in.
+    if labels.values is not None and (labels.space.kind == "attributes" or len(labels.space.names) > 1):
+        digest.update(json.dumps(labels.space.to_json()).encode())
+        digest.update(np.ascontiguousarray(labels.values).data)
+    return digest.hexdigest()[:32]
 
 
 def _without(names: Sequence[str], positions: Sequence[int]) -> LazyNames:

@@ -35,6 +35,10 @@ _MAX_THREADS = 8
 _THREADED_SIDE = 96
 
 
+class _ColourFound(Exception):
+    """The survey met only grey images, but a later one needs three channels."""
+
+
 @dataclass(frozen=True)
 class Decoded:
     """What a file of pixels holds.
@@ -59,15 +63,10 @@ def write(source: Source, wanted: Preprocessing, sizes: Sequence[int], path: Pat
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"PIL\.")  # About metadata, and sizes under our limit.
         side, grey = _survey(source)
-        decoded = _write(source, wanted.resolve(side, grey, sizes), side, grey, not wanted.channels, path)
-        # Where the survey met only grey images and a colour one came later, start again in colour.
-        return decoded or write_in_colour(source, wanted.resolve(side, False, sizes), side, path)
-
-
-def write_in_colour(source: Source, preprocessing: Preprocessing, side: int, path: Path) -> Decoded:
-    decoded = _write(source, preprocessing, side, False, False, path)
-    assert decoded
-    return decoded
+        try:
+            return _write(source, wanted, sizes, side, grey, path)
+        except _ColourFound:
+            return _write(source, wanted, sizes, side, False, path)
 
 
 def list_bad(source: Source, bad: Sequence[tuple[int, str]], limit: int = 10) -> str:
@@ -76,14 +75,14 @@ def list_bad(source: Source, bad: Sequence[tuple[int, str]], limit: int = 10) ->
     return abridge(shown, len(bad), limit)
 
 
-def _attempt(item: Item, needed_side: int | None, use: Callable[[Image.Image], T]) -> T | str:
-    """`use` of the item's picture, or the reason why it has none."""
+def _attempt(item: Item, needed_side: int, use: Callable[[Image.Image, int], T]) -> T | str:
+    """`use` of the item's picture and original shorter side, or the reason why it has no picture."""
     try:
         opened = item.open()
         if isinstance(opened, Image.Image):
-            return use(opened)
+            return use(opened, min(opened.size))
         with opened:
-            return use(decode(opened, item.name, needed_side))
+            return use(*decode(opened, item.name, needed_side))
     except MemoryError:
         raise
     except BadImage as error:
@@ -118,10 +117,11 @@ def _threads() -> int:
 
 def _survey(source: Source) -> tuple[int, bool]:
     """The median shorter side of a sample of the images, and whether they are all grey."""
-    measure = functools.partial(
-        _attempt, needed_side=None, use=lambda image: (min(image.size), is_grey(image))
-    )
-    found = [one for one in _in_order(measure, source.sample(_SURVEYED_IMAGES), _threads(), 1)]
+
+    def measure(item: Item) -> tuple[int, bool] | str:
+        return _attempt(item, 32, lambda image, side: (side, is_grey(image)))
+
+    found = _in_order(measure, source.sample(_SURVEYED_IMAGES), _threads(), chunk=1)
     good = [one for one in found if not isinstance(one, str)]
     if not good:  # A few good files may hide among many bad ones.
         bad = []
@@ -134,24 +134,29 @@ def _survey(source: Source) -> tuple[int, bool]:
 
 
 def _write(
-    source: Source, preprocessing: Preprocessing, side: int, grey: bool, must_be_grey: bool, path: Path
-) -> Decoded | None:
-    """One pass over the source. `None` if it was taken for grey, `must_be_grey`, and it is not."""
+    source: Source, wanted: Preprocessing, sizes: Sequence[int], side: int, grey: bool, path: Path
+) -> Decoded:
+    """One pass over the source, on the survey's findings `side` and `grey`."""
+    preprocessing = wanted.resolve(side, grey, sizes)
     assert preprocessing.image_size and preprocessing.channels and preprocessing.crop_fraction
     count = len(source.names)
     image_bytes = preprocessing.image_size**2 * preprocessing.channels
     path.unlink(missing_ok=True)
     if count * image_bytes > (free := shutil.disk_usage(path.parent).free):
         raise UserError(
-            f"{source.title} needs {count * image_bytes / 1e9:,.1f} GB when decoded, and the cache's disk has "
-            f"{free / 1e9:,.1f} GB free. Set GSGAN_CACHE to a folder on a larger one, or lower --image_size."
+            f"{source.title} needs {count * image_bytes / 1e9:,.1f} GB when decoded, but the cache has only "
+            f"{free / 1e9:,.1f} GB free. Set GSGAN_CACHE to a folder on a larger disk, or lower --image_size."
         )
 
-    def square(image: Image.Image) -> tuple[bytes, bool]:
-        return preprocessing.apply(image).tobytes(), grey and is_grey(image)
-
     needed_side = round(preprocessing.image_size / preprocessing.crop_fraction)
-    work = functools.partial(_attempt, needed_side=needed_side, use=square)
+
+    def work(item: Item) -> tuple[bytes, bool] | str:
+        return _attempt(
+            item,
+            needed_side,
+            lambda image, _: (preprocessing.apply(image).tobytes(), grey and is_grey(image)),
+        )
+
     threads = _threads() if side >= _THREADED_SIDE else 1
     chunk = max(1, min(_CHUNK_IMAGES, count // (4 * threads), 2**22 // image_bytes))
     digest, bad, all_grey = hashlib.sha256(), [], grey
@@ -161,11 +166,12 @@ def _write(
             if isinstance(result, str):
                 bad.append((position, result))
                 continue
-            all_grey &= result[1]
-            if must_be_grey and grey and not all_grey:
-                return None
-            file.write(result[0])
-            digest.update(result[0])
+            square, image_is_grey = result
+            all_grey &= image_is_grey
+            if grey and not image_is_grey and not wanted.channels:
+                raise _ColourFound
+            file.write(square)
+            digest.update(square)
     return Decoded(preprocessing, side, all_grey, digest.hexdigest(), bad)
 
 

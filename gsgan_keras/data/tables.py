@@ -6,6 +6,7 @@ import io
 import itertools
 import re
 import sqlite3
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -14,14 +15,15 @@ import numpy as np
 
 from gsgan_keras.data.decoding import IMAGE_SUFFIXES, suffix_of
 from gsgan_keras.data.labels import Labels, LabelSpace
-from gsgan_keras.data.names import Tally, counted, normalize
+from gsgan_keras.data.names import Tally, abridge, counted, normalize
 from gsgan_keras.errors import UserError
 
 _DELIMITERS = ",;\t| "
 _HEAD_LINES = 100
-_YES = ("1", "true", "yes", "y", "t", "wahr", "vrai", "verdadero", "vero", "waar")
-_NO = ("0", "-1", "false", "no", "n", "f", "falsch", "faux", "falso", "onwaar")
-_FLAGS = dict.fromkeys(_YES, 1) | dict.fromkeys(_NO, 0)
+# Spreadsheets write true and false in their user's language.
+_YES = ("true", "yes", "y", "t", "wahr", "vrai", "verdadero", "vero", "waar")
+_NO = ("false", "no", "n", "f", "falsch", "faux", "falso", "onwaar")
+_FLAGS: dict[str | float, int] = {1: 1, 0: 0, -1: 0, **dict.fromkeys(_YES, 1), **dict.fromkeys(_NO, 0)}
 _FILE_HEADING = re.compile(r"(image|img|file|photo)?[ _-]?(file)?(name|id|path)?", re.IGNORECASE)
 
 Row = tuple[int, list[str]]  # A line number and its cells.
@@ -31,11 +33,8 @@ def lines(title: str, contents: bytes) -> Iterator[str]:
     """The lines of a text file in any encoding."""
     import charset_normalizer
 
-    guess = (
-        None
-        if contents.startswith((b"PK\3\4", b"\xd0\xcf"))
-        else charset_normalizer.from_bytes(contents).best()
-    )
+    is_workbook = contents.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0"))
+    guess = None if is_workbook else charset_normalizer.from_bytes(contents).best()
     if guess is None:
         raise UserError(f"{title} is not a text file. Save the table as CSV.")
     text = io.TextIOWrapper(io.BytesIO(contents), guess.encoding, newline="")
@@ -44,12 +43,15 @@ def lines(title: str, contents: bytes) -> Iterator[str]:
 
 def _flag(cell: str) -> int | None:
     """1 for yes and 0 for no, also as `TRUE`, `+1` or `1,0`; `None` for anything else."""
-    text = cell.strip().lower().replace("\N{MINUS SIGN}", "-").lstrip("'+")
-    return _FLAGS.get(re.sub(r"(?<=\d)[.,]0*$", "", text))
+    text = unicodedata.normalize("NFKC", cell).strip().lower().replace("\N{MINUS SIGN}", "-").lstrip("'")
+    try:
+        return _FLAGS.get(float(text.replace(",", ".")))
+    except ValueError:
+        return _FLAGS.get(text)
 
 
 def _rows(text: Iterable[str], delimiter: str) -> Iterator[Row]:
-    """The rows that are neither empty nor comments."""
+    """The rows that are not empty."""
     if delimiter == " ":
         text = (line.strip().replace("\t", " ") for line in text)
     reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
@@ -62,6 +64,15 @@ class _Format:
     first_line: int
     headings: list[str]
     file_column: int
+    flag_columns: set[int]  # Those that are mostly yes and no, as opposed to remarks or numbers.
+
+
+def _no_attributes(title: str) -> UserError:
+    return UserError(f"{title} has no attributes. Each row needs an image's name and cells of 1/0 or yes/no.")
+
+
+def _is_file_heading(cell: str) -> bool:
+    return bool(cell.strip(" _-") and _FILE_HEADING.fullmatch(cell.strip()))
 
 
 def _find_format(title: str, head: list[str]) -> _Format:
@@ -74,29 +85,32 @@ def _find_format(title: str, head: list[str]) -> _Format:
     rows = list(_rows(head, delimiter))
     widths = collections.Counter(len(cells) for _, cells in rows if flags(cells))
     if not widths:
-        raise UserError(
-            f"{title} has no attributes. Each row needs an image's name and cells of 1/0 or yes/no."
-        )
+        raise _no_attributes(title)
     width = widths.most_common(1)[0][0]
-    first = next(
-        position
-        for position, (_, cells) in enumerate(rows)
-        if any(suffix_of(cell.strip()) in IMAGE_SUFFIXES for cell in cells if position)
-        and len(cells) > 1
-        or (flags(cells) and len(cells) == width and not _FILE_HEADING.fullmatch(cells[0].strip() or "?"))
-    )
+
+    def is_data(cells: list[str]) -> bool:
+        if len(cells) > 1 and any(suffix_of(cell.strip()) in IMAGE_SUFFIXES for cell in cells):
+            return True
+        return len(cells) == width and flags(cells) > 0 and not any(map(_is_file_heading, cells))
+
+    first = next((position for position, (_, cells) in enumerate(rows) if is_data(cells)), 0)
     first_line, example = rows[first]
     if not first:
         raise UserError(f"{title} has no headings above line {first_line}. Add a row that names the columns.")
-    headings = [normalize(cell.strip()) for cell in rows[first - 1][1]]
-    if len(headings) == len(example) - 1 and example[-1].strip():  # CelebA and R don't name the first column.
-        headings.insert(0, "")
+    above = [cells for _, cells in reversed(rows[:first])]
+    labelled = (cells for cells in above if len(cells) == len(example) and any(map(_is_file_heading, cells)))
+    headings = [normalize(cell.strip()) for cell in next(labelled, above[0])]
+    if len(headings) == len(example) - 1 and example[-1].strip() and not _is_file_heading(headings[0]):
+        headings.insert(0, "")  # CelebA and R don't name the first column.
     candidates = itertools.chain(
         (column for column, cell in enumerate(example) if suffix_of(cell.strip()) in IMAGE_SUFFIXES),
-        (column for column, heading in enumerate(headings) if heading and _FILE_HEADING.fullmatch(heading)),
+        (column for column, heading in enumerate(headings) if _is_file_heading(heading)),
         (column for column, cell in enumerate(example) if cell.strip()),
     )
-    return _Format(delimiter, first_line, headings, next(candidates))
+    body = itertools.zip_longest(*(cells for _, cells in rows[first:]), fillvalue="")
+    verdicts = ([_flag(cell) is not None for cell in column if cell.strip()] for column in body)
+    flag_columns = {column for column, found in enumerate(verdicts) if found and 2 * sum(found) >= len(found)}
+    return _Format(delimiter, first_line, headings, next(candidates), flag_columns)
 
 
 def _key(path: str) -> tuple[list[str], str]:
@@ -132,6 +146,8 @@ def _records(title: str, rows: Iterable[Row], form: _Format, columns: list[int])
         if None in flags:  # An error only if an image needs this row: it may be a total, or a footnote.
             column = columns[flags.index(None)]
             fault = f"{cells[column]!r} under {form.headings[column]!r}"
+        if not cells[form.file_column].strip():
+            continue
         parts, exact = _key(cells[form.file_column])
         yield "".join(parts), exact, line, None if fault else bytes(flags), fault  # type: ignore[arg-type]
 
@@ -160,18 +176,13 @@ def read_attributes(
         title: the table's name, for messages.
         contents: the table's bytes.
         attributes: the columns to read. With none, all are read.
-        notes: receives a sentence on rows that match no image.
+        notes: receives a sentence on rows and columns that are not used.
     """
     text = lines(title, contents)
     head = list(itertools.islice(text, _HEAD_LINES))
     try:
         form = _find_format(title, head)
-        named = [column for column, name in enumerate(form.headings) if name and column != form.file_column]
-        space = LabelSpace("attributes", tuple(form.headings[column] for column in named))
-        columns = list(dict.fromkeys(named[space.index(name)] for name in attributes)) or named
-        headings = [form.headings[column] for column in columns]
-        if repeated := [heading for heading in headings if space.names.count(heading) > 1]:
-            raise UserError(f"{title} has two columns named {repeated[0]!r}. Rename one.")
+        columns = _choose_columns(title, form, attributes, notes)
         with closing(sqlite3.connect("")) as database:  # On disk, so that memory stays flat.
             database.execute("CREATE TABLE rows (key, exact, line, flags, fault)")
             records = _records(title, _rows(itertools.chain(head, text), form.delimiter), form, columns)
@@ -182,11 +193,31 @@ def read_attributes(
         raise UserError(
             f"Can't read {title} ({error}). Look for a quotation mark that is not closed."
         ) from None
+    headings = [form.headings[column] for column in columns]
     return Labels.of_attributes(headings, np.frombuffer(values, np.uint8).reshape(len(names), len(columns)))
+
+
+def _choose_columns(title: str, form: _Format, attributes: Sequence[str], notes: list[str]) -> list[int]:
+    named = [column for column, name in enumerate(form.headings) if name and column != form.file_column]
+    space = LabelSpace("attributes", tuple(form.headings[column] for column in named))
+    columns = list(dict.fromkeys(named[space.index(name)] for name in attributes))
+    if not attributes:
+        columns = [column for column in named if column in form.flag_columns]
+        if others := [form.headings[column] for column in named if column not in columns]:
+            notes.append(f"Ignored the columns of {title} that are not yes or no: {abridge(others)}.")
+    if not columns:
+        raise _no_attributes(title)
+    for column in columns:
+        if space.names.count(form.headings[column]) > 1:
+            raise UserError(f"{title} has two columns named {form.headings[column]!r}. Rename one.")
+    return columns
 
 
 def _join(title: str, database: sqlite3.Connection, names: Sequence[str], notes: list[str]) -> bytearray:
     count, last_line = database.execute("SELECT count(*), max(line) FROM rows").fetchone()
+    only_flags = all(_flag(exact) is not None for (exact,) in database.execute("SELECT exact FROM rows"))
+    if not count or (only_flags and count > 2):
+        raise UserError(f"{title} has no column of image names. Add one, headed 'file'.")
     owner = np.full(last_line + 1, -1, np.int32)  # The image that each line describes.
     values, missing = bytearray(), Tally()
     for position, name in enumerate(names):

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -39,10 +39,13 @@ class FolderSource(Source):
                 f"Found no images in {path}.{other} Give a folder or zip of images, an image or an .npz; "
                 "unpack other archives first."
             )
-        folders = {_parts(folder): folder for folder in tree.images_in}
-        below = layout.choose_folders(self.title, folders, split, self.notes)
+        images_in = {_parts(folder): count for folder, count in tree.images_in.items()}
+        below = layout.choose_folders(self.title, images_in, split, self.notes)
         # Each folder in use, with its path below the split level.
-        self._below = {folders[parts]: rest for parts, rest in (below or {f: f for f in folders}).items()}
+        self._below = {
+            "".join(f"{part}/" for part in folder): rest
+            for folder, rest in (below or {folder: folder for folder in images_in}).items()
+        }
         self._partition = None if below else self._celeba_partition(split)
         if not below and self._partition is None:
             refuse_split(self.title, split)
@@ -52,7 +55,7 @@ class FolderSource(Source):
         self.names = mapped(self._choose())
         self.identity = (str(path.resolve()), (layout.role_of(split or "train") or split))
         self.version = self._digest.hexdigest()
-        self._note_left_out(folders, split_up=bool(below))
+        self._note_left_out()
 
     def _sorted(self) -> Iterator[tuple[int, str, int, bytes, str]]:
         return self._tree.database.execute("SELECT rowid, * FROM found ORDER BY name, zip, location")
@@ -79,13 +82,8 @@ class FolderSource(Source):
     def _contents(self, row: int) -> bytes:
         return self._tree.read(self._entry(row))
 
-    def _note_left_out(self, folders: Iterable[Folder], split_up: bool) -> None:
+    def _note_left_out(self) -> None:
         tree = self._tree
-        if split_up:
-            top = min(len(_parts(folder)) - len(rest) for folder, rest in self._below.items())
-            outside = [f for f in tree.images_in if f not in self._below and len(_parts(f)) < max(top, 1)]
-            if count := sum(tree.images_in[folder] for folder in outside):
-                self.notes.append(f"Left out {counted(count, 'image')} outside the split folders.")
         if self._copies.count:
             self.notes.append(f"Left out second copies of {self._copies}.")
         if tree.unpacked.count:
@@ -123,22 +121,21 @@ class FolderSource(Source):
         return papers.celeba_partition(*table, (row[1] for row in self._sorted()), split, self.notes)
 
     def labels(self, attributes: Sequence[str]) -> Labels:
-        if table := self._companion(papers.CELEBA_ATTRIBUTES, self.names[0]):
-            self.notes.append(f"Attributes are from {table[0]}.")
-            split_up = self._partition is not None
-            return tables.read_attributes(*table, self.names, attributes, [] if split_up else self.notes)
-        depth = layout.class_depth(list(self._below.values()))
-        class_of = {
-            folder: rest[depth] if len(rest) > depth else None for folder, rest in self._below.items()
-        }
-        annotations = self._tree.extras.get(papers.TINY_IMAGENET_ANNOTATIONS)
-        listed = (
-            papers.tiny_imagenet_classes(annotations[0], self._tree.read(annotations)) if annotations else {}
-        )
-        if annotations:  # There, val/images/ and test/images/ are not classes.
+        table = self._companion(papers.CELEBA_ATTRIBUTES, self.names[0])
+        if not table:
+            return self._classes()
+        self.notes.append(f"Attributes are from {table[0]}.")
+        # The rows of the other splits are unused, which is not worth a note.
+        return tables.read_attributes(*table, self.names, attributes, notes=[])
+
+    def _classes(self) -> Labels:
+        depth = layout.class_depth(self._below.values())
+        class_of = {folder: rest[depth] if rest[depth:] else None for folder, rest in self._below.items()}
+        listed = {}
+        if annotations := self._tree.extras.get(papers.TINY_IMAGENET_ANNOTATIONS):
+            listed = papers.tiny_imagenet_classes(annotations[0], self._tree.read(annotations))
+            # There, val/images/ and test/images/ are not classes.
             class_of = {folder: None if name == "images" else name for folder, name in class_of.items()}
-        if not listed and set(class_of.values()) <= {None, "train"} and self._is_lone_train(depth):
-            return Labels()
 
         numbers: dict[str | None, int] = {None: -1}
         values = np.fromiter(
@@ -161,10 +158,6 @@ class FolderSource(Source):
         names = sorted({*found, *self._empty_classes(depth)})
         order = {name: number for number, name in enumerate(names)}
         return Labels.of_classes(names, np.array([order[name] for name in found], np.int32)[values])
-
-    def _is_lone_train(self, depth: int) -> bool:
-        """A `train/` that holds all the images directly is a split, not a class."""
-        return all(rest[depth:] == ("train",) for rest in self._below.values())
 
     def _empty_classes(self, depth: int) -> set[str]:
         """The names of the folders beside the class folders, so that empty ones can be reported."""

@@ -1,9 +1,10 @@
 """What a tree of folders means: which level holds the splits, and which the classes."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
-from gsgan_keras.errors import UserError, unknown_name
+from gsgan_keras.data.names import counted
+from gsgan_keras.errors import UserError
 
 Folder = tuple[str, ...]
 
@@ -26,6 +27,8 @@ def pick_split(title: str, available: Collection[str], split: str | None, notes:
     if split and split.lower() == "all":
         return set(available)
     if not split and len(available) == 1:
+        if role_of(only := min(available)) != "train":
+            notes.append(f"Using the {only} split, the only one with images.")
         return set(available)
     wanted = (split or "train").lower()
     chosen = {
@@ -36,7 +39,7 @@ def pick_split(title: str, available: Collection[str], split: str | None, notes:
             f"{title} has no train split. Choose with --split: {', '.join(sorted(available))}, all."
         )
     if not chosen:
-        raise unknown_name(f"split of {title}:", wanted, [*sorted(available), "all"])
+        raise UserError(f"{title} has no split {split!r}. Choose from: {', '.join(sorted(available))}, all.")
     if others := sorted(set(available) - chosen):
         notes.append(
             f"Using the {min(chosen)} split, not {' or '.join(others)}; --split picks another, or all."
@@ -63,25 +66,28 @@ def _children(folders: Iterable[Folder], depth: int) -> set[str]:
 
 
 def choose_folders(
-    title: str, folders: Collection[Folder], split: str | None, notes: list[str]
+    title: str, images_in: Mapping[Folder, int], split: str | None, notes: list[str]
 ) -> dict[Folder, Folder] | None:
-    """The folders of the chosen split, each with its path below the split. `None` if there are no splits."""
+    """The folders of the chosen split, each with its path below the split. `None` without splits."""
     depth = 0
-    while len(children := _children(folders, depth)) == 1 and not _splits_among(children):
+    while len(children := _children(images_in, depth)) == 1 and not _splits_among(children):
         depth += 1
     splits = _splits_among(children)
-    if not splits or (len(splits) == 1 and not split):
+    outside = sum(count for folder, count in images_in.items() if len(folder) <= depth)
+    if not splits or (len(splits) == 1 and outside):
         return None
     chosen = pick_split(title, set(splits.values()), split, notes)
-    below = {}
-    for folder in folders:
-        if len(folder) > depth and splits[folder[depth]] in chosen:
-            # trainA and trainB are one split, but two domains.
-            rest = _ROLE_WORD.sub("", folder[depth], count=1).strip(" _-")
-            siblings = sum(role == splits[folder[depth]] for role in splits.values())
-            inner = folder[depth + 1 :]
-            repeated = inner[:1] == folder[depth : depth + 1]  # train.zip unpacks to train/train/.
-            below[folder] = ((rest,) if rest and siblings > 1 else ()) + (inner[1:] if repeated else inner)
+    if outside:
+        notes.append(f"Left out {counted(outside, 'image')} outside the split folders.")
+    below: dict[Folder, Folder] = {}
+    for name in (name for name, role in splits.items() if role in chosen):
+        folders = [folder for folder in images_in if folder[depth : depth + 1] == (name,)]
+        # train.zip often unpacks to train/train/.
+        doubled = all(folder[depth + 1 : depth + 2] == (name,) for folder in folders)
+        # trainA and trainB are one split, but two domains.
+        domain = _ROLE_WORD.sub("", name, count=1).strip(" _-")
+        top = (domain,) if domain and list(splits.values()).count(splits[name]) > 1 else ()
+        below |= {folder: top + folder[depth + 1 + doubled :] for folder in folders}
     return below
 
 

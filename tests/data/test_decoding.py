@@ -1,0 +1,129 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from gsgan_keras.data import LabelSpace, Preprocessing, load
+from tests.data import messy
+
+
+def test_every_messy_image_looks_as_a_viewer_shows_it(tmp_path):
+    expected = messy.build(tmp_path)
+    data = load(tmp_path, Preprocessing(messy.SIDE))
+    assert list(data.names) == sorted(expected)
+    assert data.label_space == LabelSpace("classes", messy.CLASSES)
+    inside = np.ix_(*[np.r_[4:12, 20:28]] * 2)
+    wrong = {}
+    for name, image, label in zip(data.names, data.images, data.labels, strict=True):
+        assert messy.CLASSES[label] == name.split("/")[1]
+        error = np.abs(image.astype(int) - expected[name].pixels)
+        if error[inside].max() > 4 if expected[name].lossy else error.any():
+            wrong[name] = error[inside].max()
+    assert not wrong
+    assert data.notes == (
+        "Using the train split, not val; --split picks another, or all.",
+        "Ignored 1 other file: README.txt.",
+        "Left out 1 class with no images: empty.",
+    )
+
+
+def test_fingerprint_follows_the_content_alone(tmp_path, zip_up):
+    messy.build(tmp_path / "a")
+    first = load(tmp_path / "a").fingerprint
+    assert load(zip_up(tmp_path / "a", tmp_path / "a.zip", prefix="wrapper/")).fingerprint == first
+    moved = (tmp_path / "a").rename(tmp_path / "b")
+    (moved / "train/scans/grey.png").touch()
+    assert load(moved).fingerprint == first
+    (moved / "train/scans").rename(moved / "train/scans2")
+    renamed = load(moved).fingerprint
+    Image.new("L", (32, 32)).save(moved / "train/scans2/grey.png")
+    assert len({first, renamed, load(moved).fingerprint}) == 3
+
+
+@pytest.mark.parametrize("good", [2, 20], ids=["in memory", "cached"])
+def test_bad_files_are_named_and_skipped_only_on_request(tree, refusal, good):
+    folder = tree(*[f"{'az'[number % 2]}/{number:02}.png" for number in range(good)])
+    (folder / "m").mkdir()
+    for name, contents in messy.bad_files().items():
+        (folder / "m" / name).write_bytes(contents)
+    (folder / "m/link.png").symlink_to("gone.png")
+    for _ in ("cold", "warm"):
+        message = refusal(load, folder)
+        assert all(f"m/{name} (" in message for name in [*messy.bad_files(), "link.png"])
+        assert "--skip_bad_images" in message
+        assert message.count("over the limit of 120 megapixels") == 2
+    data = load(folder, skip_bad_images=True)
+    assert data.label_space.names == ("a", "z")
+    shades = data.images[:, 0, 0, 0].tolist()
+    assert [
+        f"{'az'[label]}/{shade - 1:02}.png" for label, shade in zip(data.labels, shades, strict=True)
+    ] == [*data.names]
+    assert len(data) == good
+    assert all(name in data.describe() for name in messy.bad_files())
+
+
+def test_a_source_of_only_bad_files_is_refused(tmp_path, refusal):
+    (tmp_path / "photo.heic").write_bytes(messy.bad_files()["phone.HEIC"])
+    assert "converted to PNG or JPEG" in refusal(load, tmp_path / "photo.heic", skip_bad_images=True)
+
+
+@pytest.mark.parametrize(
+    ("shape", "sizes", "size"),
+    [
+        ((28, 28), (32, 64), 32),
+        ((100, 70), (32, 64, 128), 64),
+        ((300, 200), (32, 128), 128),
+        ((50, 45), (), 45),
+    ],
+)
+def test_size_is_chosen_by_the_data(tree, shape, sizes, size):
+    tree("odd one.png", size=(500, 500))
+    data = load(tree("a.png", "b.png", size=shape), sizes=sizes)
+    assert data.images.shape == (3, size, size, 1)
+    assert data.preprocessing == Preprocessing(size, 1, None, 1.0)
+
+
+def test_one_colour_image_among_many_grey_ones_gives_colour(tree):
+    folder = tree(*[f"{number:03}.png" for number in range(200)])
+    Image.new("RGB", (8, 8), (9, 9, 9)).save(folder / "000.png")
+    assert load(folder).images.shape[-1] == 1
+    for name in ("001.png", "002.png", "003.png"):  # The survey's sample can't hold them all.
+        Image.new("RGB", (8, 8), (255, 0, 0)).save(folder / name)
+        assert load(folder).images[int(name[:3]), 0, 0].tolist() == [255, 0, 0]
+        assert load(folder, Preprocessing(channels=1)).images[int(name[:3]), 0, 0].tolist() == [76]
+        Image.new("L", (8, 8)).save(folder / name)
+
+
+def test_threads_keep_the_order(tree):
+    data = load(tree(*[f"{number:03}.png" for number in range(150)], size=(128, 128)), Preprocessing(8))
+    assert data.images[:, 0, 0, 0].tolist() == list(range(1, 151))
+
+
+def test_the_training_crop_frames_a_photo_of_any_size_alike(tmp_path, refusal):
+    framed = np.pad(messy.COLOUR, ((16, 16), (24, 24), (0, 0)))
+    Image.fromarray(framed).save(tmp_path / "train.png")
+    Image.fromarray(framed.repeat(5, 0).repeat(5, 1)).save(tmp_path / "photo.png")
+    trained = load(tmp_path / "train.png", Preprocessing(crop_size=32))
+    np.testing.assert_array_equal(trained.images[0], messy.COLOUR)
+    saved = Preprocessing.from_json(json.loads(json.dumps(trained.preprocessing.to_json())))
+    assert saved == Preprocessing(32, 3, 32, 0.5)
+    photo = load(tmp_path / "photo.png", saved)
+    assert photo.preprocessing == saved
+    np.testing.assert_array_equal(photo.images[0, ::31, ::31], messy.COLOUR[::31, ::31])
+    assert "--crop_size=65 is larger" in refusal(load, tmp_path / "train.png", Preprocessing(crop_size=65))
+
+
+@pytest.mark.parametrize(("field", "value"), [("image_size", 0), ("channels", 2), ("crop_size", -1)])
+def test_impossible_preprocessing_names_its_flag(refusal, field, value):
+    assert f"--{field}" in refusal(Preprocessing, **{field: value})
+
+
+def test_loading_needs_no_deep_learning_library():
+    script = (
+        "import sys; from gsgan_keras.data import load; load('builtin:fashion');"
+        "print(sorted({'keras', 'tensorflow', 'tensorflow_datasets', 'lmdb'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
