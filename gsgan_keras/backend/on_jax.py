@@ -51,6 +51,12 @@ def gradients(loss: Function, variables: Sequence[keras.Variable]) -> tuple[list
     return _differentiate(loss, [variable.value for variable in variables], variables)
 
 
+def apply_gradients(optimizer: keras.Optimizer, found: list[jax.Array], variables: Sequence[keras.Variable]) -> None:
+    state, values = ([each.value for each in group] for group in (optimizer.variables, variables))
+    values, state = optimizer.stateless_apply(state, found, values)
+    _assign([*variables, *optimizer.variables], [*values, *state])
+
+
 def input_gradient(function: Function, x: jax.Array) -> jax.Array:
     return _differentiate(lambda x: (jnp.sum(function(x)), None), [x], [])[0][0]
 

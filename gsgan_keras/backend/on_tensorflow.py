@@ -99,8 +99,15 @@ def gradients(loss: Function, variables: Sequence[keras.Variable]) -> tuple[list
         tape.watch(sources)
         value, extras = loss()
         value /= tf.distribute.get_strategy().num_replicas_in_sync  # Optimizers sum over replicas.
-    found = tape.gradient(value, sources, unconnected_gradients="zero")
-    return [tf.convert_to_tensor(gradient) for gradient in found], extras
+    found = tape.gradient(value, sources)
+    if all(gradient is None for gradient in found):
+        raise UserError("No gradient reaches the network. Is the augmentation layer differentiable?")
+    pairs = zip(found, sources, strict=True)
+    return [tf.zeros_like(source) if each is None else tf.convert_to_tensor(each) for each, source in pairs], extras
+
+
+def apply_gradients(optimizer: keras.Optimizer, found: list[tf.Tensor], variables: Sequence[keras.Variable]) -> None:
+    optimizer.apply(found, variables)
 
 
 def input_gradient(function: Function, x: tf.Tensor) -> tf.Tensor:

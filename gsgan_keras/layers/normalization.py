@@ -86,7 +86,7 @@ class InstanceNorm(_Normalization):
         self._add_scale_and_shift(input_shape[-1])
 
     def call(self, x: Tensor) -> Tensor:
-        return self._apply(x, *_moments(x, self.variable_dtype, over_batch=False), self.gamma, self.beta)
+        return self._apply(x, *_moments(x, self.variable_dtype, over_batch=False), self.gamma.value, self.beta.value)
 
 
 @serializable
@@ -113,14 +113,14 @@ class BatchNorm(_Normalization):
 
     def _statistics(self, x: Tensor, training: bool) -> tuple[Tensor, Tensor]:
         if not (training and self.trainable):
-            return self.moving_mean, self.moving_variance
+            return self.moving_mean.value, self.moving_variance.value
         statistics = _moments(x, self.variable_dtype, over_batch=True)
         for moving, batch in zip((self.moving_mean, self.moving_variance), statistics, strict=True):
             moving.assign(moving * self.momentum + ops.stop_gradient(batch[0]) * (1 - self.momentum))
         return statistics
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
-        return self._apply(x, *self._statistics(x, training), self.gamma, self.beta)
+        return self._apply(x, *self._statistics(x, training), self.gamma.value, self.beta.value)
 
 
 @serializable

@@ -54,13 +54,13 @@ class SpectralNormalization(Layer):
 
     def call(self, inputs: Any, training: bool = False) -> Tensor:
         kernel, matrix = self._kernel(), self._matrix()
-        v = ops.stop_gradient(_unit(ops.matmul(matrix, self.u)))
+        v = ops.stop_gradient(_unit(ops.matmul(matrix, self.u.value)))
         product = ops.matmul(ops.transpose(v), matrix)
         u = ops.stop_gradient(_unit(product))
         sigma = ops.sum(product * u)  # v'Wu, with u and v held constant.
         if training and self.trainable:
             # A kernel of zeros gives u = 0, from which the iteration would never recover.
-            self.u.assign(ops.where(sigma > 0, ops.transpose(u), self.u))
+            self.u.assign(ops.where(sigma > 0, ops.transpose(u), self.u.value))
         normalized = kernel.value * (1 / ops.where(sigma > 0, sigma, 1.0))
         weights = [(each, normalized if each is kernel else each.value) for each in self.layer.weights]
         with keras.StatelessScope(weights):

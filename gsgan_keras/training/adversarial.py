@@ -1,0 +1,350 @@
+"""What `GAN` and `StarGAN` share: optimizers, precision, replicas, the weight average and `fit`."""
+
+import dataclasses
+import functools
+import random
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+from keras import ops
+
+from gsgan_keras import backend
+from gsgan_keras.backend import Tensor
+from gsgan_keras.errors import UserError, look_up
+from gsgan_keras.training import loop
+from gsgan_keras.training.feeds import Feed, Labelled, make_feed, turns
+from gsgan_keras.training.images import checked_images
+from gsgan_keras.training.losses import LOSSES, AdversarialLoss
+from gsgan_keras.training.schedules import LinearDecay
+
+Batch = dict[str, Any]
+Logs = dict[str, Tensor]
+
+# The independent random streams that are derived from a model's seed.
+_ORDER, _STEP = 0, 1
+
+
+class AdversarialModel(keras.Model):
+    """Two networks that are trained in turn. A step is `n_critic` critic updates and one generator update.
+
+    A subclass draws a step's random inputs on the host, from (seed, step) and for the global batch, and
+    defines the two losses as functions of them. So results don't depend on the backend, on the number of
+    replicas or on where a run was interrupted.
+    """
+
+    default_batch_size: ClassVar[int]
+    default_loss: ClassVar[str]
+    adam_betas: ClassVar[tuple[float, float]]
+    image_shape: tuple[int | None, ...]
+
+    def __init__(
+        self,
+        generator: keras.Model,
+        discriminator: keras.Model,
+        n_critic: int,
+        average_decay: float,
+        seed: int | None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{**kwargs, "dtype": "float32"})
+        if n_critic < 1 or not 0 <= average_decay < 1 or not 0 <= (seed or 0) < 2**31:
+            raise UserError("n_critic must be at least 1, average_decay in [0, 1), and seed in [0, 2**31).")
+        self.generator = generator
+        self.discriminator = discriminator
+        self.n_critic = n_critic
+        self.average_decay = average_decay
+        self.replicas = backend.Replicas()
+        self.step_count = self.add_weight(name="step", shape=(), dtype="int", initializer="zeros", trainable=False)
+        self.seed_value = self.add_weight(name="seed", shape=(), dtype="int", initializer="zeros", trainable=False)
+        self.seed_value.assign(random.randrange(2**31) if seed is None else seed)
+        self.average_generator = keras.models.clone_model(generator) if average_decay else None
+        self.train_function: Callable | None = None
+
+    def _finish_building(self, *generator_inputs: np.ndarray) -> None:
+        """Gives networks that build on their first call their weights, and starts the average."""
+        if self.average_generator is not None:
+            if not self.average_generator.built:
+                self.average_generator(self._packed(*generator_inputs))
+            self.average_generator.set_weights(self.generator.get_weights())
+        self.built = True
+
+    @staticmethod
+    def _packed(*inputs: Any) -> Any:
+        present = [each for each in inputs if each is not None]
+        return present if len(present) > 1 else present[0]
+
+    @property
+    def step(self) -> int:
+        """The number of generator updates so far."""
+        return int(self.step_count.numpy())
+
+    @property
+    def seed(self) -> int:
+        return int(self.seed_value.numpy())
+
+    @property
+    def sampler(self) -> keras.Model:
+        """The generator that sampling, evaluation and export use: the weight average, if there is one."""
+        return self.generator if self.average_generator is None else self.average_generator
+
+    def call(self, inputs: Any) -> Tensor:
+        return self.sampler(inputs, training=False)
+
+    def compile(
+        self,
+        g_optimizer: keras.Optimizer | str | None = None,
+        d_optimizer: keras.Optimizer | str | None = None,
+        loss: str | AdversarialLoss | None = None,
+        *,
+        g_learning_rate: float | None = None,
+        d_learning_rate: float | None = None,
+        steps: int | None = None,
+        decay_steps: int | None = None,
+        jit_compile: bool | str = "auto",
+        steps_per_execution: int = 1,
+        run_eagerly: bool = False,
+    ) -> None:
+        """Sets up training. With no arguments, it is the paper's loss, and Adam at the paper's rates.
+
+        Args:
+            g_optimizer: The generator's optimizer, in place of the paper's Adam.
+            d_optimizer: The discriminator's.
+            loss: "hinge", "non_saturating", "wgan_gp" or an `AdversarialLoss`.
+            g_learning_rate: The rate of the generator's Adam.
+            d_learning_rate: The rate of the discriminator's Adam.
+            steps: The length of the whole run. With it, Adam's rates fall linearly to zero at the end.
+            decay_steps: How many of the last `steps` decay. By default, as many as in the paper.
+            jit_compile: Whether to use XLA. "auto" does on a GPU and doesn't on a CPU, where it is slower.
+            steps_per_execution: How many steps run between calls of the callbacks.
+            run_eagerly: Whether to run without compiling, for a debugger.
+        """
+        if decay_steps and steps is None:
+            raise UserError("decay_steps needs steps, the length of the run.")
+        if jit_compile == "auto":
+            jit_compile = backend.has_accelerator() and not run_eagerly
+        float16 = any(layer.compute_dtype == "float16" for net in self._networks() for layer in net.layers)
+
+        def ready(optimizer: Any, rate: Any, network: keras.Model, updates_per_step: int) -> keras.Optimizer:
+            if optimizer is None:
+                if steps is not None:
+                    decay = self._default_decay_steps(steps) if decay_steps is None else decay_steps
+                    rate = LinearDecay(rate, steps, decay, updates_per_step)
+                optimizer = backend.Adam(rate, *self.adam_betas, epsilon=1e-8)
+            optimizer = keras.optimizers.get(optimizer)
+            if float16 and not isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
+                optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+            if not optimizer.built:  # An unbuilt optimizer would skip its state on loading.
+                optimizer.build(network.trainable_variables)
+            return optimizer
+
+        if g_optimizer is d_optimizer and isinstance(g_optimizer, keras.Optimizer):
+            raise UserError("Each network needs an optimizer of its own, but g_optimizer is d_optimizer.")
+        g_rate, d_rate = self._default_learning_rates()
+        g_rate = g_rate if g_learning_rate is None else g_learning_rate
+        d_rate = d_rate if d_learning_rate is None else d_learning_rate
+        with self.replicas.scope():
+            self.g_optimizer = ready(g_optimizer, g_rate, self.generator, 1)
+            self.d_optimizer = ready(d_optimizer, d_rate, self.discriminator, self.n_critic)
+            # Stock callbacks act on `self.optimizer`, so that is the generator's.
+            super().compile(self.g_optimizer, run_eagerly=run_eagerly, jit_compile=jit_compile, steps_per_execution=steps_per_execution)
+        loss = loss or self.default_loss
+        self.objective = look_up("loss", loss, LOSSES) if isinstance(loss, str) else loss
+
+    def _networks(self) -> tuple[keras.Model, keras.Model]:
+        return self.generator, self.discriminator
+
+    def train_step(self, data: dict[str, Any]) -> Logs:
+        """One step, on `{"critic": [n_critic batches], "generator": batch}`."""
+        logs = {**backend.repeat(self._critic_update, data["critic"]), **self._generator_update(data["generator"])}
+        return {"loss": logs["d_loss"] + logs["g_loss"], **logs}
+
+    def _descend(self, network: keras.Model, optimizer: Any, loss: Callable[[], tuple[Tensor, Logs]]) -> Logs:
+        def scaled() -> tuple[Tensor, Logs]:
+            value, logs = loss()
+            return optimizer.scale_loss(sum(network.losses, value)), logs  # With its layers' regularizers.
+
+        variables = network.trainable_variables
+        gradients, logs = backend.gradients(scaled, variables)
+        backend.apply_gradients(optimizer, gradients, variables)
+        return logs
+
+    def _update_critic(self, batch: Batch) -> Logs:
+        fake = self._fake(self.generator, batch)
+        return self._descend(self.discriminator, self.d_optimizer, lambda: self.critic_loss(batch, fake))
+
+    def _update_generator(self, batch: Batch) -> Logs:
+        logs = self._descend(self.generator, self.g_optimizer, lambda: self.generator_loss(batch))
+        if self.average_generator is not None:
+            count = ops.cast(self.step_count, "float32")
+            decay = ops.minimum(self.average_decay, (1 + count) / (10 + count))  # Forgets the start quickly.
+            for average, live in zip(self.sampler.trainable_weights, self.generator.trainable_weights, strict=True):
+                average.assign(live.value + (average.value - live.value) * decay)
+            if self.average_generator.non_trainable_weights:  # The live statistics don't fit these weights.
+                self._fake(self.average_generator, batch)
+        self.step_count.assign(self.step_count + 1)
+        return logs
+
+    def make_train_function(self, force: bool = False) -> Callable:
+        if not self.compiled:
+            raise UserError("Call compile() before training.")
+        if self.train_function is None or force:
+            self._critic_update = self.replicas.compile_update(self._update_critic, self.jit_compile, self.run_eagerly)
+            self._generator_update = self.replicas.compile_update(
+                self._update_generator, self.jit_compile, self.run_eagerly
+            )
+            state = [*self.variables, *self.g_optimizer.variables, *self.d_optimizer.variables]
+            steps = functools.partial(backend.repeat, self.train_step)
+            self.train_function = self.replicas.compile_steps(steps, state, self.run_eagerly)
+        return self.train_function
+
+    def fit(
+        self,
+        x: Any,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: int | str = "auto",
+        callbacks: Sequence[keras.callbacks.Callback] | None = None,
+        *,
+        shuffle: bool = True,
+        mirror: bool = False,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+    ) -> keras.callbacks.History:
+        """Trains the model.
+
+        Args:
+            x: Images, uint8 or floats in [-1, 1]; or a `tf.data.Dataset`, `PyDataset` or other iterable
+                of batches, each `images`, `(images, labels)` or `{"image": ..., "label": ...}`.
+            y: The labels of an array of images.
+            batch_size: The discriminator's global batch. Each of its updates sees a new one.
+            epochs: The epoch to stop at.
+            verbose: 0, 1 or 2, as in Keras.
+            callbacks: Keras callbacks. To them, a batch is a step.
+            shuffle: Whether arrays are reshuffled on every pass.
+            mirror: Whether real images are flipped left to right at random.
+            initial_epoch: The number of the first epoch.
+            steps_per_epoch: By default, as many steps as it takes to see each image once.
+        """
+        self.make_train_function()
+        feeds = self._make_feeds(x, y, batch_size, shuffle)
+        batch_size = feeds[0].batch_size
+        if batch_size % self.replicas.count:
+            raise UserError(f"batch_size {batch_size} can't be shared by {self.replicas.count} replicas. Use a multiple.")
+        if steps_per_epoch is None:
+            steps_per_epoch = -(-sum(feed.count() for feed in feeds) // (batch_size * self.n_critic))
+        return loop.run(
+            self,
+            functools.partial(self._prepare, feeds, mirror),
+            keras.tree.flatten(callbacks or []),
+            range(initial_epoch, epochs),
+            steps_per_epoch,
+            int(self.replicas.is_chief) if verbose == "auto" else int(verbose),
+            batch_size=batch_size,
+            data=", ".join(feed.summary() for feed in feeds),
+            examples=[feed.examples for feed in feeds],
+        )
+
+    def train_on_batch(self, x: Any, y: Any = None, return_dict: bool = False) -> Any:
+        """One step on `n_critic` batches, given end to end. Returns the loss, or all the logs."""
+        size, extra = divmod(len(x), self.n_critic)
+        if extra or size % self.replicas.count:
+            raise UserError(f"A step takes n_critic={self.n_critic} equal batches, but there are {len(x)} images.")
+        inputs = self._prepare(self._make_feeds(x, y, size, shuffle=False), False, self.step)
+        logs = {name: float(value) for name, value in self.make_train_function()([inputs]).items()}
+        return logs if return_dict else logs["loss"]
+
+    def _make_feeds(self, x: Any, y: Any, batch_size: int | None, shuffle: bool, dataset: int = 0) -> list[Feed]:
+        def check(images: Any, labels: Any) -> Labelled:
+            images = checked_images(images, self.image_shape)
+            if labels is not None and len(labels) != len(images):
+                raise UserError(f"There are {len(images)} images but {len(labels)} labels.")
+            return images, self._checked_labels(labels, dataset)
+
+        return [make_feed(x, y, check, batch_size, self.default_batch_size, shuffle)]
+
+    def draw_step(self, feeds: Sequence[Feed], mirror: bool, step: int) -> dict[str, Any]:
+        """The global batches and random numbers of a step, on the host."""
+        seed = self.seed
+        rng = np.random.default_rng([seed, _STEP, step])
+        real = []
+        for dataset, number in turns(step, self.n_critic, len(feeds)):
+            rows, labels = feeds[dataset].batch(number, (seed, _ORDER, dataset))
+            if mirror:
+                rows = dataclasses.replace(rows, mirrored=rng.random(len(rows)) < 0.5)
+            real.append((rows, labels, dataset))
+        return self._draw(real, rng)
+
+    def _discriminate_both(self, real: Tensor, fake: Tensor, labels: Tensor = None) -> tuple[Any, Any]:
+        """The discriminator's outputs on real and on fake images: from one pass, if that is the same thing."""
+        if any(weight.name == "moving_mean" for weight in self.discriminator.weights):  # A batch norm.
+            return self._discriminate(real, labels), self._discriminate(fake, labels)
+        labels = None if labels is None else ops.concatenate([labels, labels])
+        both, count = self._discriminate(ops.concatenate([real, fake]), labels), real.shape[0]
+        return keras.tree.map_structure(lambda x: x[:count], both), keras.tree.map_structure(lambda x: x[count:], both)
+
+    def _discriminate(self, images: Tensor, labels: Tensor = None) -> Any:
+        outputs = self.discriminator(self._packed(images, labels), training=True)
+        return keras.tree.map_structure(lambda x: ops.cast(x, "float32"), outputs)
+
+    def _prepare(self, feeds: Sequence[Feed], mirror: bool, step: int) -> dict[str, Any]:
+        drawn = self.draw_step(feeds, mirror, step)
+        place = self.replicas.place
+        return {"critic": [place(batch) for batch in drawn["critic"]], "generator": place(drawn["generator"])}
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "generator": keras.saving.serialize_keras_object(self.generator),
+            "discriminator": keras.saving.serialize_keras_object(self.discriminator),
+            "n_critic": self.n_critic,
+            "average_decay": self.average_decay,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "AdversarialModel":
+        return cls(**keras.saving.deserialize_keras_object(config))
+
+    def get_compile_config(self) -> dict[str, Any]:
+        if not self.compiled:
+            return {}
+        names = [name for name, known in LOSSES.items() if known == self.objective]
+        return keras.saving.serialize_keras_object(
+            {
+                "g_optimizer": self.g_optimizer,
+                "d_optimizer": self.d_optimizer,
+                "loss": names[0] if names else list(self.objective),
+                "steps_per_execution": self.steps_per_execution,
+            }
+        )
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        options = keras.saving.deserialize_keras_object(config)
+        if not isinstance(options["loss"], str):
+            options["loss"] = AdversarialLoss(*options["loss"])
+        self.compile(**options)
+
+    def critic_loss(self, batch: Batch, fake: Tensor) -> tuple[Tensor, Logs]:
+        """The discriminator's loss on one replica's batch, and logs that include it as "d_loss"."""
+        raise NotImplementedError
+
+    def generator_loss(self, batch: Batch) -> tuple[Tensor, Logs]:
+        """The generator's loss on one replica's batch, and logs that include it as "g_loss"."""
+        raise NotImplementedError
+
+    def _fake(self, generator: keras.Model, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+    def _draw(self, real: list[tuple[Any, Any, int]], rng: np.random.Generator) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _checked_labels(self, labels: Any, dataset: int) -> Any:
+        raise NotImplementedError
+
+    def _default_learning_rates(self) -> tuple[float, float]:
+        raise NotImplementedError
+
+    def _default_decay_steps(self, steps: int) -> int:
+        raise NotImplementedError
