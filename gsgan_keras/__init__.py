@@ -1,0 +1,52 @@
+"""The gated-shortcut GAN and StarGAN for Keras 3."""
+
+import sys
+
+# The command line imports what each command needs, when it needs it.
+if "gsgan_launcher" not in sys.modules:
+    from gsgan_keras.backend import automatic_replicas, set_precision
+    from gsgan_keras.data import Preprocessing
+    from gsgan_keras.data import load as load_data
+    from gsgan_keras.errors import UserError
+    from gsgan_keras.layers.normalization import ConditionalBatchNorm
+    from gsgan_keras.layers.shortcuts import GatedShortcut
+    from gsgan_keras.layers.spectral_normalization import SpectralNormalization
+    from gsgan_keras.networks.resnet import build_discriminator, build_generator
+    from gsgan_keras.networks.stargan import build_stargan_discriminator, build_stargan_generator
+    from gsgan_keras.runs import callbacks
+    from gsgan_keras.runs.checkpoints import init_from
+    from gsgan_keras.runs.run import load_run
+    from gsgan_keras.training.augmentation import DiffAugment
+    from gsgan_keras.training.domains import LabelSet
+    from gsgan_keras.training.gan import GAN
+    from gsgan_keras.training.losses import AdversarialLoss
+    from gsgan_keras.training.regularizers import Consistency, LeCam, Regularizer
+    from gsgan_keras.training.schedules import LinearDecay
+    from gsgan_keras.training.stargan import StarGAN
+
+__all__ = [
+    "GAN",
+    "AdversarialLoss",
+    "ConditionalBatchNorm",
+    "Consistency",
+    "DiffAugment",
+    "GatedShortcut",
+    "LabelSet",
+    "LeCam",
+    "LinearDecay",
+    "Preprocessing",
+    "Regularizer",
+    "SpectralNormalization",
+    "StarGAN",
+    "UserError",
+    "automatic_replicas",
+    "build_discriminator",
+    "build_generator",
+    "build_stargan_discriminator",
+    "build_stargan_generator",
+    "callbacks",
+    "init_from",
+    "load_data",
+    "load_run",
+    "set_precision",
+]

@@ -157,14 +157,17 @@ class StarGAN(AdversarialModel):
 
         return Inference(logits, self.discriminator, self.image_shape)
 
+    def classify(self, images: Any) -> np.ndarray:
+        """The discriminator's domain logits, (count, domains)."""
+        return self._classify(checked_images(images, self.image_shape))
+
     def targets_for(self, images: Any, on: Sequence[int] = (), off: Sequence[int] = ()) -> np.ndarray:
         """Target vectors that turn domains on and off, by number.
 
         Each image keeps its other attributes, as the discriminator's class head reads them.
         """
-        images = checked_images(images, self.image_shape)
         kinds = {self.domains.label_sets[self.domains.locate(domain)[0]].kind for domain in (*on, *off)}
-        logits = self._classify(images) if "attributes" in kinds else np.zeros((len(images), self.domains.count))
+        logits = self.classify(images) if "attributes" in kinds else np.zeros((len(images), self.domains.count))
         return self.domains.edited(logits, on, off)
 
     def translate(self, images: Any, targets: Any) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""The `gsgan` command: one module per subcommand."""

@@ -1,0 +1,79 @@
+"""Flags and start-up that several commands share."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from absl import flags
+
+from gsgan_keras.errors import UserError
+
+if TYPE_CHECKING:
+    from gsgan_keras.runs.run import Run
+
+SOURCES = "a folder, a zip, an .npz, one image, tfds:NAME or builtin:fashion"
+
+
+def start_backend() -> None:
+    """Imports Keras and finds the devices, without the start-up notices that no log level silences."""
+    if "keras" in sys.modules:
+        return
+    verbose = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0"
+    standard_error = os.dup(2)
+    try:
+        if not verbose:
+            with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+                os.dup2(nowhere.fileno(), 2)
+        from gsgan_keras import backend
+
+        backend.has_accelerator()
+    except ModuleNotFoundError as error:
+        raise UserError(f"{error.name} is not installed. Install it, or choose a backend with KERAS_BACKEND.") from None
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
+    for name in () if verbose else ("tensorflow", "absl"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+
+
+def define_run_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("run_dir", None, "The folder of a training run.", values)
+    flags.DEFINE_string("checkpoint", "last", "Which checkpoint: last, best or a step.", values)
+
+
+def define_precision_flag(values: flags.FlagValues, meaning: str = "auto computes as the run was trained") -> None:
+    flags.DEFINE_enum("precision", "auto", ["auto", "float32"], f"{meaning}, if this machine is fast at that.", values)
+
+
+def define_output_flags(values: flags.FlagValues, default: str | None, meaning: str) -> None:
+    flags.DEFINE_string("out", default, meaning, values)
+    flags.DEFINE_bool("overwrite", False, "Replace what is already at --out.", values)
+
+
+def require(values: flags.FlagValues, *names: str) -> None:
+    for name in names:
+        if not values[name].value:
+            raise UserError(f"--{name} is missing: {values[name].help}")
+
+
+def output_path(values: flags.FlagValues) -> Path:
+    """--out, once it is known that writing there loses nothing."""
+    from gsgan_keras import files
+
+    require(values, "out")
+    path = Path(values.out).expanduser()
+    files.refuse_existing(path, values.overwrite)
+    return path
+
+
+def open_run(values: flags.FlagValues, precision: str) -> "Run":
+    from gsgan_keras.runs.folder import RunFolder
+
+    require(values, "run_dir")
+    RunFolder(values.run_dir).read_manifest()  # A wrong path needn't wait for the backend to load.
+    start_backend()
+    from gsgan_keras.runs.run import load_run
+
+    return load_run(values.run_dir, values.checkpoint, precision)

@@ -1,0 +1,78 @@
+"""Parses the command line, runs a command, and turns mistakes into one line."""
+
+import importlib
+import os
+import sys
+import textwrap
+from collections.abc import Sequence
+from types import ModuleType
+
+from absl import flags
+
+from gsgan_keras.cli import flagfiles
+from gsgan_keras.errors import UserError, look_up
+
+COMMANDS = {
+    "train": "Train a GAN or a StarGAN, or resume a run.",
+    "sample": "Draw images from a GAN.",
+    "translate": "Translate pictures with a StarGAN.",
+    "evaluate": "Score a run or a set of images against real ones.",
+    "export": "Write a run's generator for TF Serving or TFLite.",
+    "compare": "Tabulate and plot the scores of several runs.",
+}
+_HELP = {"-h", "--help", "-help", "--helpfull", "help"}
+
+
+def _overview() -> str:
+    lines = [f"  {name:10} {summary}" for name, summary in COMMANDS.items()]
+    return "\n".join(["Usage: gsgan COMMAND [--flag=value ...]", "", *lines, "", "`gsgan COMMAND --help` lists its flags."])
+
+
+def _help(command: ModuleType, values: flags.FlagValues) -> str:
+    lines = [command.__doc__ or "", "  --flagfile=FILE\n      Read flags from a file, one per line. Later flags override earlier ones."]
+    for name in values:
+        flag = values[name]
+        default = "" if flag.default in (None, "", [], False) else f" Default: {flag.default_as_str.strip(chr(39))}."
+        lines.append(f"  --{'[no]' * flag.boolean}{name}")
+        lines.append(textwrap.indent(textwrap.fill(flag.help + default, 94), " " * 6))
+    return "\n".join(lines)
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    if not arguments or arguments[0] in _HELP:
+        print(_overview())
+        return
+    name, *arguments = arguments
+    look_up("command", name, COMMANDS)
+    command = importlib.import_module(f"gsgan_keras.cli.{name}")
+    values = flags.FlagValues()
+    command.define_flags(values)
+    if _HELP.intersection(each for each in arguments if each.startswith("-")):
+        print(_help(command, values))
+        return
+    try:
+        _, *positional = values([name, *flagfiles.expand(arguments)])
+    except flags.Error as error:
+        raise UserError(f"{str(error).rstrip('. ')}. See `gsgan {name} --help`.") from None
+    if getattr(command, "TAKES_PATHS", False):
+        command.run(values, positional)
+    elif positional:
+        raise UserError(f"Unexpected {positional[0]!r}. Write flags as --name=value, and quote values with spaces.")
+    else:
+        command.run(values)
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Runs `gsgan` with these arguments, and returns its exit status."""
+    try:
+        _dispatch(arguments)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again at exit.
+        return 141
+    except (UserError, OSError) as error:
+        message = f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else str(error)
+        print("gsgan:", *message.splitlines(), file=sys.stderr)
+        return 1
+    return 0

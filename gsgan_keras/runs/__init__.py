@@ -1,0 +1,1 @@
+"""Run folders: their config, checkpoints and history, and the callbacks that write them."""

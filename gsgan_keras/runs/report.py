@@ -1,0 +1,105 @@
+"""A run's report: one HTML page that needs no other file."""
+
+import base64
+import html
+import io
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gsgan_keras import files
+from gsgan_keras.runs import charts, history
+from gsgan_keras.runs.folder import RunFolder
+from gsgan_keras.runs.history import Record
+
+COLLAPSED_BELOW = 0.25
+_MOST_PICTURES = 8
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em; color: #222 }
+img { max-width: 100% } figure { margin: 0 } figure img { image-rendering: pixelated; width: 100% }
+.latest { max-width: 760px } .earlier { display: grid; gap: 1em; margin-top: 1em;
+  grid-template-columns: repeat(auto-fill, minmax(240px, 1fr)) }
+table { border-collapse: collapse } th, td { padding: .15em 1.2em .15em 0; text-align: left;
+  border-bottom: 1px solid #ddd; overflow-wrap: anywhere }
+.warning { background: #fde8e6; border-left: 4px solid #c0392b; padding: .6em 1em }
+"""
+
+
+def _image(png: bytes, description: str) -> str:
+    return f'<img alt="{html.escape(description)}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+
+
+def _table(rows: Iterable[Sequence[Any]], headings: Sequence[str] = ()) -> str:
+    def row(cells: Sequence[Any], tag: str) -> str:
+        texts = (f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells)
+        return "<tr>" + "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts) + "</tr>"
+
+    return f"<table>{row(headings, 'th') if headings else ''}{''.join(row(cells, 'td') for cells in rows)}</table>"
+
+
+def _lines(records: Sequence[Record], names: Iterable[str]) -> dict[str, charts.Trials]:
+    points = {name: [(record["step"], record[name]) for record in records if name in record] for name in names}
+    return {name: [([x for x, _ in line], [y for _, y in line])] for name, line in points.items() if line}
+
+
+def _chart(panels: dict[str, dict[str, charts.Trials]]) -> str:
+    png = io.BytesIO()
+    charts.draw({title: lines for title, lines in panels.items() if lines}).savefig(png, format="png", dpi=100)
+    return _image(png.getvalue(), ", ".join(panels))
+
+
+def _samples(folder: RunFolder, records: Sequence[Record]) -> str:
+    paths = [(r["step"], path) for r in records if (path := folder.samples / f"step-{r['step']:08d}.png").exists()]
+    if not paths:
+        return ""
+    chosen = np.linspace(0, len(paths) - 1, min(len(paths), _MOST_PICTURES + 1)).round().astype(int)
+    *earlier, latest = (
+        f"<figure>{_image(path.read_bytes(), f'Samples at step {step}')}<figcaption>Step {step:,}</figcaption></figure>"
+        for step, path in (paths[index] for index in chosen)
+    )
+    return f'<h2>Samples</h2><div class="latest">{latest}</div><div class="earlier">{"".join(earlier)}</div>'
+
+
+def _scores(records: Sequence[Record]) -> str:
+    metrics = [name for name in charts.METRIC_TITLES if name in records[-1]]
+    rows = ([record["step"], *(record.get(name, "") for name in metrics)] for record in records)
+    return (
+        "<h2>Scores</h2>"
+        + _chart({charts.METRIC_TITLES[name]: _lines(records, [name]) for name in metrics})
+        + _table(rows, ["step", *metrics])
+        + f"<h3>Protocol</h3>{_table(records[-1]['protocol'].items())}"
+    )
+
+
+def write_report(folder: RunFolder) -> None:
+    losses, samples, scores = (history.read(folder, kind) for kind in ("losses", "samples", "scores"))
+    title = html.escape(folder.path.resolve().name)
+    parts = [f"<h1>{title}</h1>"]
+    if losses:
+        parts.append(f"<p>Step {losses[-1]['step']:,}, after {losses[-1]['seconds'] / 60:,.1f} minutes of training.</p>")
+    if samples and samples[-1]["diversity"] < COLLAPSED_BELOW:
+        parts.append(
+            f'<p class="warning">Diversity has collapsed: at step {samples[-1]["step"]:,}, samples differ only '
+            f"{samples[-1]['diversity']:.0%} as much as real images do. Unless the run has just begun, go back to "
+            "an earlier checkpoint, and try augmentation, a lower learning rate or more data.</p>"
+        )
+    parts += [_samples(folder, samples), _scores(scores) if scores else ""]
+    if losses:
+        main = ["d_loss", "g_loss", "d_real", "d_fake"]
+        terms = [name for name in losses[-1] if name not in ("kind", "step", "seconds", "loss", *main)]
+        panels = {
+            "Losses": _lines(losses, main[:2]),
+            "Discriminator outputs": _lines(losses, main[2:]),
+            "Loss terms: " + ", ".join(terms): _lines(losses, terms),
+            "Diversity (real images: 1)": _lines(samples, ["diversity"]),
+        }
+        parts.append(f"<h2>Training</h2>{_chart(panels)}")
+    if folder.manifest.exists():
+        settings = folder.read_manifest()["settings"]
+        shown = {k: ", ".join(map(str, v)) if isinstance(v, list) else v for k, v in settings.items() if k != "given"}
+        parts.append(f"<h2>Config</h2>{_table(item for item in shown.items() if item[1] not in (None, ''))}")
+    head = f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{title}</title>'
+    page = f'<!doctype html><html lang="en"><head>{head}<style>{_STYLE}</style></head><body>{"".join(parts)}</body></html>'
+    with files.atomic(folder.report) as scratch:
+        scratch.write_text(page, encoding="utf-8", errors="replace")
