@@ -1,20 +1,24 @@
 """Decode once: `images/SOURCE/ENTRY/` in the cache folder holds `pixels.u8` and `manifest.json`.
 
-An entry serves every request that resolves to the same pixels, with labels or without.
+An entry serves every request that resolves to the same pixels, with labels or without. Labels that
+are slow to read are kept beside the entries, in `labels.npz`.
 """
 
+import contextlib
 import dataclasses
 import hashlib
 import json
 import shutil
 import tempfile
-from collections.abc import Sequence
+import zipfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from gsgan_keras import files
 from gsgan_keras.data import pixels
+from gsgan_keras.data.labels import Labels, LabelSpace
 from gsgan_keras.data.pixels import Decoded
 from gsgan_keras.data.preprocessing import Preprocessing
 from gsgan_keras.data.sources.base import Source
@@ -32,7 +36,7 @@ def fetch(source: Source, wanted: Preprocessing, sizes: Sequence[int]) -> tuple[
             decoded = pixels.write(source, wanted, sizes, Path(scratch, _PIXELS))
             images = np.frombuffer(Path(scratch, _PIXELS).read_bytes(), np.uint8)
             return images.reshape(_shape(source, decoded)), decoded
-    folder = files.cache_dir("images") / _short_hash(source.identity)
+    folder = _folder(source)
     try:
         return _find(folder, source, wanted, sizes) or _build(folder, source, wanted, sizes)
     except OSError as error:
@@ -40,6 +44,32 @@ def fetch(source: Source, wanted: Preprocessing, sizes: Sequence[int]) -> tuple[
             f"Can't cache {source.title} in {folder.parent}: {error.strerror or error}. "
             "Set GSGAN_CACHE to a writable folder with enough room."
         ) from error
+
+
+def fetch_labels(source: Source, request: object, read: Callable[[], Labels]) -> Labels:
+    """`read()`, or what it gave, and added to the source's notes, for the same images and `request`."""
+    if len(source.names) <= UNCACHED_IMAGES:
+        return read()
+    path, key = _folder(source) / "labels.npz", _short_hash((FORMAT, source.version, request))
+    with (
+        contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile),
+        np.load(path) as saved,
+    ):
+        if (about := json.loads(saved["about"].item()))["key"] == key:
+            labels = Labels(LabelSpace.from_json(about["space"]), saved["values"])
+            source.notes.extend(about["notes"])
+            return labels
+    earlier_notes = len(source.notes)
+    labels = read()
+    if labels.values is not None:
+        about = {"key": key, "space": labels.space.to_json(), "notes": source.notes[earlier_notes:]}
+        with contextlib.suppress(OSError), files.atomic(path) as scratch:
+            np.savez(scratch, about=json.dumps(about), values=labels.values)
+    return labels
+
+
+def _folder(source: Source) -> Path:
+    return files.cache_dir("images") / _short_hash(source.identity)
 
 
 def _short_hash(value: object) -> str:

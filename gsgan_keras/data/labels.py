@@ -65,7 +65,9 @@ class Labels:
         if self.values is None:
             return np.zeros(0, np.int64)
         if self.space.kind == "classes":
-            return np.bincount(self.values, minlength=len(self.space.names))
+            counts = np.zeros(len(self.space.names), np.int64)
+            np.add.at(counts, self.values, 1)  # bincount would first copy the labels to int64.
+            return counts
         return self.values.sum(axis=0, dtype=np.int64)
 
     def without_images(self, positions: Sequence[int]) -> "Labels":

@@ -1,5 +1,6 @@
 """`load`: a source's name to an `ImageSet`."""
 
+import functools
 import hashlib
 import json
 import sqlite3
@@ -84,9 +85,19 @@ def load(
 def _read_labels(
     source: Source, attribute_file: str | None, attributes: Sequence[str], exclusive: Sequence[Sequence[str]]
 ) -> Labels:
+    table: tuple[str, bytes] | None
     if attribute_file:
-        path = Path(attribute_file).expanduser()
-        found = tables.read_attributes(str(path), path.read_bytes(), source.names, attributes, source.notes)
+        table = str(attribute_file), Path(attribute_file).expanduser().read_bytes()
+    elif table := source.attribute_table():
+        source.notes.append(f"Attributes are from {table[0]}.")
+    if table:
+        request = (table[0], hashlib.sha256(table[1]).hexdigest(), *attributes)
+        # A table that comes with the source covers its other splits too, which is not worth a note.
+        notes = source.notes if attribute_file else []
+        read = functools.partial(tables.read_attributes, *table, source.names, attributes, notes)
+        found = cache.fetch_labels(source, request, read)
+    elif source.labels_are_slow:
+        found = cache.fetch_labels(source, [*attributes], lambda: source.labels(attributes))
     else:
         found = source.labels(attributes)
     if found.space.kind == "attributes":

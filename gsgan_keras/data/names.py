@@ -1,11 +1,11 @@
 """Names of files and classes: comparing them, listing them, and keeping millions of them."""
 
 import mmap
+import sys
 import tempfile
 import unicodedata
-from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import IO, Any
 
 
 def normalize(name: str) -> str:
@@ -70,13 +70,18 @@ def numbered(count: int) -> LazyNames:
     return LazyNames(count, lambda index: f"{index:0{digits}}")
 
 
+def _map(file: IO[bytes]) -> mmap.mmap:
+    file.flush()
+    return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
 def mapped(names: Iterable[str]) -> LazyNames:
-    """`names`, kept in a temporary mapped file."""
-    offsets = array("q", [0])
-    with tempfile.TemporaryFile() as file:
+    """`names`, kept in temporary mapped files."""
+    with tempfile.TemporaryFile() as text_file, tempfile.TemporaryFile() as offsets_file:
+        end = text_file.write(b"\0")  # An empty file can't be mapped.
+        offsets_file.write(end.to_bytes(8, sys.byteorder))
         for name in names:
-            offsets.append(offsets[-1] + file.write(name.encode()))
-        file.write(b"\0")  # An empty file can't be mapped.
-        file.flush()
-        text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            end += text_file.write(name.encode())
+            offsets_file.write(end.to_bytes(8, sys.byteorder))
+        text, offsets = _map(text_file), memoryview(_map(offsets_file)).cast("q")
     return LazyNames(len(offsets) - 1, lambda index: text[offsets[index] : offsets[index + 1]].decode())

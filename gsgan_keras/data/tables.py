@@ -34,7 +34,9 @@ def lines(title: str, contents: bytes) -> Iterator[str]:
     import charset_normalizer
 
     is_workbook = contents.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0"))
-    guess = None if is_workbook else charset_normalizer.from_bytes(contents).best()
+    # ASCII tells the detector nothing more after its start, and it would make several copies of it.
+    evidence = contents[: 2**16] if contents.isascii() else contents
+    guess = None if is_workbook else charset_normalizer.from_bytes(evidence).best()
     if guess is None:
         raise UserError(f"{title} is not a text file. Save the table as CSV.")
     text = io.TextIOWrapper(io.BytesIO(contents), guess.encoding, newline="")

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gsgan_keras.data import Preprocessing, load, pixels
+from gsgan_keras.data import Preprocessing, load, pixels, tables
 from tests.data import messy
 
 
@@ -60,6 +60,26 @@ def test_a_damaged_entry_is_rebuilt(folder, cache, damaged):
     assert entries(cache) == [entry]
 
 
+def test_a_table_is_parsed_again_only_when_it_changes(folder, cache, tmp_path, monkeypatch):
+    table = tmp_path / "table.csv"
+
+    def read(rule, **options):
+        table.write_text("file,P,Q\n" + "".join(f"{n:02}.png,{int(rule(n))},1\n" for n in range(21)))
+        return load(folder, attribute_file=str(table), **options)
+
+    cold = read(lambda n: n < 5)
+    with monkeypatch.context() as patch:
+        patch.setattr(tables, "read_attributes", lambda *args: pytest.fail("parsed again"))
+        warm = read(lambda n: n < 5)
+    assert (warm.fingerprint, warm.describe()) == (cold.fingerprint, cold.describe())
+    assert read(lambda n: n < 7).counts() == {"P": 7, "Q": 20}
+    assert read(lambda n: n < 7, attributes=["P"]).counts() == {"P": 7}
+    (folder / "a/00.png").unlink()
+    assert read(lambda n: n < 7, attributes=["P"]).counts() == {"P": 6}
+    os.truncate(next(cache.rglob("labels.npz")), 50)
+    assert read(lambda n: n < 7, attributes=["P"]).counts() == {"P": 6}
+
+
 def test_an_unusable_cache_names_the_remedy(folder, cache, monkeypatch, refusal):
     usage = collections.namedtuple("Usage", "free")
     monkeypatch.setattr(pixels.shutil, "disk_usage", lambda path: usage(100))
@@ -71,7 +91,7 @@ def test_an_unusable_cache_names_the_remedy(folder, cache, monkeypatch, refusal)
 
 def test_two_processes_decode_once(folder, cache):
     script = """
-import sys, time
+import sys, time, gsgan_launcher
 from gsgan_keras.data import load, pixels
 write = pixels.write
 def slowly(*args):
@@ -104,12 +124,12 @@ def test_a_terminal_gets_a_progress_bar_on_stderr(folder, monkeypatch, capsys):
 
 
 def test_memory_grows_by_a_few_bytes_for_each_image(tmp_path):
-    contents, peaks = messy.encode(messy.GREY, "BMP"), {}
+    contents, peaks = messy.encode(messy.GREY, "PNG"), {}
     for count in (400, 1200):
         path = tmp_path / f"{count}.zip"
         with zipfile.ZipFile(path, "w") as archive:
             for number in range(count):
-                archive.writestr(f"class{number % 2}/image{number}.bmp", contents)
+                archive.writestr(f"class{number % 2}/image{number}.png", contents)
         load(path, Preprocessing(4))  # Pays for the imports.
         tracemalloc.start()
         load(path)

@@ -123,7 +123,7 @@ def test_impossible_preprocessing_names_its_flag(refusal, field, value):
 
 def test_loading_needs_no_deep_learning_library():
     script = (
-        "import sys; from gsgan_keras.data import load; load('builtin:fashion');"
+        "import sys, gsgan_launcher; from gsgan_keras.data import load; load('builtin:fashion');"
         "print(sorted({'keras', 'tensorflow', 'tensorflow_datasets', 'lmdb'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

@@ -30,8 +30,10 @@ class Source(ExitStack, abc.ABC):
         version: changes whenever the images may have.
         names: one for each image. They outlive the source.
         notes: what was chosen or left out, a sentence each.
+        labels_are_slow: whether to cache the labels. `version` must then cover them too.
     """
 
+    labels_are_slow = False
     identity: tuple[str | None, ...]
     version: str
     names: Sequence[str]
@@ -49,8 +51,12 @@ class Source(ExitStack, abc.ABC):
         """Some images that stand for the rest."""
         return itertools.islice(self.items(), count)
 
+    def attribute_table(self) -> tuple[str, bytes] | None:
+        """The name and contents of a table that comes with the images and takes the place of `labels`."""
+        return None
+
     def labels(self, attributes: Sequence[str]) -> Labels:
-        """Every image's label. Of attributes, only those named need be read, if any are."""
+        """Every image's label. `attributes` are those that the user asked for, if any."""
         return Labels()
 
 

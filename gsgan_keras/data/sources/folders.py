@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from gsgan_keras.data import tables
 from gsgan_keras.data.labels import Labels
 from gsgan_keras.data.names import Tally, abridge, counted, mapped
 from gsgan_keras.data.sources import layout, papers
@@ -50,7 +49,7 @@ class FolderSource(Source):
         if not below and self._partition is None:
             refuse_split(self.title, split)
 
-        self._positions = array("q")  # Of the chosen rows of the tree's table.
+        self._positions = array("I")  # Of the chosen rows of the tree's table.
         self._digest = hashlib.sha256()
         self.names = mapped(self._choose())
         self.identity = (str(path.resolve()), (layout.role_of(split or "train") or split))
@@ -120,15 +119,10 @@ class FolderSource(Source):
             return None
         return papers.celeba_partition(*table, (row[1] for row in self._sorted()), split, self.notes)
 
-    def labels(self, attributes: Sequence[str]) -> Labels:
-        table = self._companion(papers.CELEBA_ATTRIBUTES, self.names[0])
-        if not table:
-            return self._classes()
-        self.notes.append(f"Attributes are from {table[0]}.")
-        # The rows of the other splits are unused, which is not worth a note.
-        return tables.read_attributes(*table, self.names, attributes, notes=[])
+    def attribute_table(self) -> tuple[str, bytes] | None:
+        return self._companion(papers.CELEBA_ATTRIBUTES, self.names[0])
 
-    def _classes(self) -> Labels:
+    def labels(self, attributes: Sequence[str]) -> Labels:
         depth = layout.class_depth(self._below.values())
         class_of = {folder: rest[depth] if rest[depth:] else None for folder, rest in self._below.items()}
         listed = {}

@@ -23,6 +23,8 @@ _CONNECT_SECONDS = 10
 class TfdsSource(Source):
     """A dataset's `image`, with its `attributes` or `label`. It is downloaded on first use."""
 
+    labels_are_slow = True
+
     def __init__(self, name: str, split: str | None) -> None:
         super().__init__(f"tfds:{name}")
         try:
