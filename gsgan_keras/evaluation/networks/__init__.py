@@ -20,12 +20,15 @@ class Network(NamedTuple):
     load: Callable[[str, str], FeatureNet]  # Of a location and a precision.
     location: str
     local_copy: str  # What NAME:PATH should point to.
+    automatic_precision: str = "float32"  # "auto" only where half precision is known to leave FID alone.
 
 
 _DINOV2_COPY = "a folder with config.json and model.safetensors"
 NETWORKS = {
     "inception": Network(inception_2015.load, inception_2015.URL, "its SavedModel folder or .tar.gz"),
-    "inception-torchvision": Network(inception_v3.load, "timm/inception_v3.tv_in1k", "its model.safetensors"),
+    "inception-torchvision": Network(
+        inception_v3.load, "timm/inception_v3.tv_in1k", "its model.safetensors", "auto"
+    ),
     "dinov2": Network(dinov2.load, "facebook/dinov2-large", _DINOV2_COPY),
     "dinov2-base": Network(dinov2.load, "facebook/dinov2-base", _DINOV2_COPY),
     "dinov2-small": Network(dinov2.load, "facebook/dinov2-small", _DINOV2_COPY),
@@ -40,8 +43,8 @@ def load_feature_net(net: FeatureNetLike = "inception", precision: str = "auto")
     Args:
         net: A name in `NETWORKS`; "NAME:PATH" for a local copy of that network; a path alone, whose
             content tells its kind; or a Keras model.
-        precision: "auto", "float32", "bfloat16" or "float16". The 2015 Inception graph and Keras models
-            keep their own.
+        precision: "float32", "bfloat16", "float16", or "auto": bfloat16 for inception-torchvision where
+            the hardware has it, and otherwise float32. The 2015 graph and Keras models keep their own.
 
     Raises:
         UserError: The network can't be had. The message gives the ways forward.
@@ -50,13 +53,14 @@ def load_feature_net(net: FeatureNetLike = "inception", precision: str = "auto")
         >>> load_feature_net("dinov2:models/dinov2-small").features(images).shape
         (100, 384)
     """
-    precision = resolve_precision(precision)
+    resolve_precision(precision)  # A mistyped one is refused, even for a network that ignores it.
     if isinstance(net, FeatureNet):
         return net
     if isinstance(net, keras.Model):
         return custom.KerasFeatureNet(net)
     name, location = _by_content(net) if isinstance(net, Path) else _parse(net)
     network = NETWORKS.get(name, _KERAS_FILE)
+    precision = resolve_precision(network.automatic_precision if precision == "auto" else precision)
     # Keras seeds new layers from Python's generator, which a training run around us may rely on.
     state = random.getstate()
     try:
