@@ -114,10 +114,11 @@ class LabelConvolution(Convolution):
         size, dtype = self.kernel_size, self.variable_dtype
         image_kernel, label_kernel = ops.split(ops.convert_to_tensor(self.kernel), [channels], axis=2)
         down, across = (ops.convert_to_tensor(self._taps_inside(side), dtype) for side in (height, width))
-        rows = ops.matmul(across, ops.transpose(label_kernel, (0, 2, 1, 3)))  # (size, labels, width, filters)
-        rows = ops.matmul(down, ops.reshape(rows, (size, -1)))
-        planes = ops.transpose(ops.reshape(rows, (height, label.shape[-1], -1)), (1, 0, 2))
-        response = ops.matmul(label, ops.cast(ops.reshape(planes, (label.shape[-1], -1)), label.dtype))
+        # The label goes first. Otherwise an export would store a whole response for each domain.
+        by_label = ops.reshape(ops.transpose(label_kernel, (2, 0, 1, 3)), (label.shape[-1], -1))
+        taps = ops.reshape(ops.matmul(ops.cast(label, dtype), by_label), (-1, size, self.filters))
+        rows = ops.reshape(ops.matmul(across[None], taps), (-1, size, width * self.filters))
+        response = ops.matmul(ops.cast(down[None], label.dtype), ops.cast(rows, label.dtype))
         return convolve(image, image_kernel) + ops.reshape(response, (-1, height, width, self.filters))
 
     def compute_output_shape(self, input_shape: Any) -> Shape:

@@ -18,7 +18,7 @@ _POINTS = (0, 1, -1, 1.5, -1.5)  # And infinity. Symmetry is what lets resamplin
 
 
 @functools.cache
-def _transforms(resample: str | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def transforms(resample: str | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The one-dimensional transforms of the input, the kernel and the output: Bᵀ, G and Aᵀ."""
 
     def powers(count: int) -> np.ndarray:
@@ -47,7 +47,7 @@ def is_faster(x: Tensor, kernel: Tensor, resample: str | None) -> bool:
     if height % stride or width % stride:
         return False
     tiles = batch * height * width // stride**2
-    (points, span), (side, _) = (_transforms(resample)[i].shape for i in (0, 2))
+    (points, span), (side, _) = (transforms(resample)[i].shape for i in (0, 2))
     # In multiply-adds. Moving a number through a transform takes as long as about 45 of them.
     direct = tiles * (64 if resample else 144) * channels * filters
     moved = tiles * ((span**2 + points**2) * channels + (points**2 + side**2) * filters) + points**2 * channels * filters
@@ -58,8 +58,8 @@ def convolve(x: Tensor, kernel: Tensor, resample: str | None) -> Tensor:
     """The same as `resampling.convolve`, for a tensor of known shape whose sides are whole tiles."""
     batch, height, width, channels = x.shape
     filters, stride = kernel.shape[-1], _stride(resample)
-    span, side = _transforms(resample)[0].shape[1], len(_transforms(resample)[2])
-    of_inputs, of_kernel, of_outputs = (ops.convert_to_tensor(np.kron(t, t), x.dtype) for t in _transforms(resample))
+    span, side = transforms(resample)[0].shape[1], len(transforms(resample)[2])
+    of_inputs, of_kernel, of_outputs = (ops.convert_to_tensor(np.kron(t, t), x.dtype) for t in transforms(resample))
     points, rows, columns = of_kernel.shape[0], height // stride, width // stride
 
     # The padded pixel at each (place in the tile, tile).
