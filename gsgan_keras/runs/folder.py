@@ -25,6 +25,7 @@ class RunFolder:
         self.history = self.path / "history.jsonl"
         self.tensorboard = self.path / "tensorboard"
         self.report = self.path / "report.html"
+        self.examples = self.path / "examples.npz"
 
     def read_manifest(self) -> dict[str, Any]:
         if not self.manifest.is_file():
@@ -80,7 +81,7 @@ class RunFolder:
         except filelock.Timeout:
             raise UserError(f"Another process is training in {self.path}. Stop it, or choose another --run_dir.") from None
         try:
-            ours = (self.checkpoints, self.samples, self.history, self.tensorboard, self.report)
+            ours = (self.checkpoints, self.samples, self.history, self.tensorboard, self.report, self.examples)
             if not self.manifest.exists() and (taken := [path.name for path in ours if path.exists()]):
                 raise UserError(f"{self.path} has {taken[0]} but no run.json, so it is not a run. Choose another --run_dir.")
             for folder in (self.path, self.checkpoints, self.samples):

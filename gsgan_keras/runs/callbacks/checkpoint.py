@@ -13,10 +13,11 @@ from typing import Any
 import keras
 
 from gsgan_keras.errors import UserError
-from gsgan_keras.runs import checkpoints, history
+from gsgan_keras.runs import checkpoints, exporting, history
 from gsgan_keras.runs.callbacks.periodic import Periodic
 from gsgan_keras.runs.run import Dataset, datasets_of
 from gsgan_keras.training.schedules import LinearDecay
+from gsgan_keras.training.stargan import StarGAN
 
 
 class Checkpoint(Periodic):
@@ -109,6 +110,8 @@ class Checkpoint(Periodic):
                 "model": {key: value for key, value in architecture.items() if key != "compile_config"},
             }
         )
+        if isinstance(model, StarGAN):
+            exporting.keep_examples(folder, [images for images, _ in self.params["examples"]])
         history.append(folder, "start", model.step)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
