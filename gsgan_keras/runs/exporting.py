@@ -1,4 +1,4 @@
-"""The few training images that a StarGAN's run folder keeps, on which its exports are calibrated and checked."""
+"""The few training images that a StarGAN's run folder keeps, on which its exports are checked."""
 
 from collections.abc import Sequence
 

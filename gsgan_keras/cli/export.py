@@ -1,0 +1,78 @@
+"""Usage: gsgan export --run_dir=FOLDER [--format=saved_model|tflite] [--quantize=float16|int8] [--out=PATH]
+
+Writes a run's generator for TF Serving or TFLite. The export is run and compared with the model before
+it is put in place.
+"""
+
+import importlib.util
+import os
+from pathlib import Path
+
+from absl import flags
+
+from gsgan_keras.cli import common
+from gsgan_keras.errors import UserError
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    common.define_run_flags(values)
+    flags.DEFINE_enum(
+        "format", None, ["saved_model", "tflite"],
+        "saved_model or tflite. By default saved_model, but tflite with --quantize or a .tflite --out.",
+        values,
+    )  # fmt: skip
+    flags.DEFINE_enum(
+        "quantize", "none", ["none", "float16", "int8"], "For TFLite: none, float16 or int8.", values
+    )
+    common.define_output_flags(
+        values,
+        None,
+        "A SavedModel's folder, which gets the next version unless it ends in a number; or the TFLite file. "
+        "By default saved_models/NAME or saved_models/NAME.tflite, after the run folder.",
+    )
+    flags.DEFINE_bool(
+        "winograd",
+        True,
+        "Store wide float32 convolutions in the form that is fastest on a CPU, but larger.",
+        values,
+    )
+    flags.DEFINE_float(
+        "min_psnr", None,
+        "The least PSNR against the model, in dB. By default 40 for float16 and 30 for int8, and float32 "
+        "must be within one grey level.",
+        flag_values=values,
+    )  # fmt: skip
+
+
+def _default_out(run_dir: str, format: str, quantize: str) -> Path:
+    name = Path(run_dir).expanduser().resolve().name
+    if format == "tflite":
+        return Path("saved_models", f"{name}.tflite" if quantize == "none" else f"{name}-{quantize}.tflite")
+    return Path("saved_models", f"run-{name}" if name.isdecimal() else name)  # A number would be a version.
+
+
+def run(values: flags.FlagValues) -> None:
+    if importlib.util.find_spec("tensorflow") is None:
+        raise UserError(
+            "Exports need TensorFlow. Install it, or export this run folder on a machine that has it."
+        )
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # A run opens on either backend, whichever trained it.
+    for_phones = values.quantize != "none" or (values.out or "").lower().endswith(".tflite")
+    format = values.format or ("tflite" if for_phones else "saved_model")
+    trained = common.open_run(values, "float32")
+    from gsgan_keras.export import export_model
+    from gsgan_keras.runs import exporting
+
+    report = export_model(
+        trained.model,
+        values.out or _default_out(values.run_dir, format, values.quantize),
+        format,
+        values.quantize,
+        names=trained.names,
+        preprocessing=trained.preprocessing,
+        images=exporting.examples(trained),
+        winograd=values.winograd,
+        min_psnr=values.min_psnr,
+        overwrite=values.overwrite,
+    )
+    print(report)
