@@ -8,6 +8,7 @@ if "gsgan_launcher" not in sys.modules:
     from gsgan_keras.data import Preprocessing
     from gsgan_keras.data import load as load_data
     from gsgan_keras.errors import UserError
+    from gsgan_keras.evaluation import Evaluator, TranslationEvaluator, evaluate
     from gsgan_keras.layers.normalization import ConditionalBatchNorm
     from gsgan_keras.layers.shortcuts import GatedShortcut
     from gsgan_keras.layers.spectral_normalization import SpectralNormalization
@@ -30,6 +31,7 @@ __all__ = [
     "ConditionalBatchNorm",
     "Consistency",
     "DiffAugment",
+    "Evaluator",
     "GatedShortcut",
     "LabelSet",
     "LeCam",
@@ -38,6 +40,7 @@ __all__ = [
     "Regularizer",
     "SpectralNormalization",
     "StarGAN",
+    "TranslationEvaluator",
     "UserError",
     "automatic_replicas",
     "build_discriminator",
@@ -45,6 +48,7 @@ __all__ = [
     "build_stargan_discriminator",
     "build_stargan_generator",
     "callbacks",
+    "evaluate",
     "init_from",
     "load_data",
     "load_run",

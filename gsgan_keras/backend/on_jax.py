@@ -15,7 +15,9 @@ Function = Callable[..., Any]
 _carried: contextvars.ContextVar[Sequence[keras.Variable]] = contextvars.ContextVar("carried", default=())
 
 
-def _call_on(variables: Sequence[keras.Variable], values: Sequence[Any], function: Function) -> tuple[Any, list]:
+def _call_on(
+    variables: Sequence[keras.Variable], values: Sequence[Any], function: Function
+) -> tuple[Any, list]:
     """Calls `function` as if `variables` held `values`. Returns its result and their new values."""
     token = _carried.set(variables)
     try:
@@ -51,7 +53,9 @@ def gradients(loss: Function, variables: Sequence[keras.Variable]) -> tuple[list
     return _differentiate(loss, [variable.value for variable in variables], variables)
 
 
-def apply_gradients(optimizer: keras.Optimizer, found: list[jax.Array], variables: Sequence[keras.Variable]) -> None:
+def apply_gradients(
+    optimizer: keras.Optimizer, found: list[jax.Array], variables: Sequence[keras.Variable]
+) -> None:
     state, values = ([each.value for each in group] for group in (optimizer.variables, variables))
     values, state = optimizer.stateless_apply(state, found, values)
     _assign([*variables, *optimizer.variables], [*values, *state])
@@ -127,7 +131,9 @@ class Replicas:
         """Whole steps are compiled, so an update needs nothing of its own."""
         return update
 
-    def compile_steps(self, steps: Function, variables: Sequence[keras.Variable], run_eagerly: bool) -> Function:
+    def compile_steps(
+        self, steps: Function, variables: Sequence[keras.Variable], run_eagerly: bool
+    ) -> Function:
         def pure(values: list[Any], inputs: Any) -> tuple[Any, list]:
             return _call_on(variables, values, lambda: steps(inputs))
 

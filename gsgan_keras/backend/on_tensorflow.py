@@ -5,7 +5,7 @@ import functools
 import json
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -103,11 +103,18 @@ def gradients(loss: Function, variables: Sequence[keras.Variable]) -> tuple[list
     if all(gradient is None for gradient in found):
         raise UserError("No gradient reaches the network. Is the augmentation layer differentiable?")
     pairs = zip(found, sources, strict=True)
-    return [tf.zeros_like(source) if each is None else tf.convert_to_tensor(each) for each, source in pairs], extras
+    return [
+        tf.zeros_like(source) if each is None else tf.convert_to_tensor(each) for each, source in pairs
+    ], extras
 
 
-def apply_gradients(optimizer: keras.Optimizer, found: list[tf.Tensor], variables: Sequence[keras.Variable]) -> None:
-    optimizer.apply(found, variables)
+def apply_gradients(
+    optimizer: keras.Optimizer, found: list[tf.Tensor], variables: Sequence[keras.Variable]
+) -> None:
+    # XLA may fuse each replica's update differently, and rounding would then part their weights.
+    apart = tf.distribute.get_strategy().num_replicas_in_sync > 1 and not tf.executing_eagerly()
+    with tf.xla.experimental.jit_scope(compile_ops=False) if apart else contextlib.nullcontext():
+        optimizer.apply(found, variables)
 
 
 def input_gradient(function: Function, x: tf.Tensor) -> tf.Tensor:
@@ -164,20 +171,22 @@ class Adam(keras.optimizers.Adam):
         )
 
 
-@contextlib.contextmanager
-def automatic_replicas() -> Iterator[None]:
-    """A scope for building a model on the workers in $TF_CONFIG, or else on all of this machine's GPUs."""
+@functools.cache  # Two strategies in one process would give their collectives the same keys.
+def _automatic_strategy() -> tf.distribute.Strategy:
     try:
-        cluster = json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster")
-        if cluster:
-            strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        if json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster"):
+            return tf.distribute.MultiWorkerMirroredStrategy()
     except (ValueError, AttributeError, KeyError, TypeError) as error:
-        raise UserError(f"TF_CONFIG is not a valid cluster description ({error}). Mend or unset it.") from None
-    if not cluster:
-        several = len(tf.config.list_logical_devices("GPU")) > 1
-        strategy = tf.distribute.MirroredStrategy() if several else tf.distribute.get_strategy()
-    with strategy.scope():
-        yield
+        raise UserError(
+            f"TF_CONFIG is not a valid cluster description ({error}). Mend or unset it."
+        ) from None
+    several = len(tf.config.list_logical_devices("GPU")) > 1
+    return tf.distribute.MirroredStrategy() if several else tf.distribute.get_strategy()
+
+
+def automatic_replicas() -> contextlib.AbstractContextManager[Any]:
+    """A scope for building a model on the workers in $TF_CONFIG, or else on all of this machine's GPUs."""
+    return _automatic_strategy().scope()
 
 
 class Replicas:
@@ -198,7 +207,9 @@ class Replicas:
         def shard(context: tf.distribute.experimental.ValueContext) -> dict[str, tf.Tensor]:
             replica = context.replica_id_in_sync_group
             rows = {name: len(array) // self.count for name, array in batch.items()}
-            return {name: tf.constant(batch[name][replica * n : (replica + 1) * n]) for name, n in rows.items()}
+            return {
+                name: tf.constant(batch[name][replica * n : (replica + 1) * n]) for name, n in rows.items()
+            }
 
         return self._strategy.experimental_distribute_values_from_function(shard)
 
@@ -220,7 +231,9 @@ class Replicas:
 
         return on_all if run_eagerly else tf.function(on_all, autograph=False)
 
-    def compile_steps(self, steps: Function, variables: Sequence[keras.Variable], run_eagerly: bool) -> Function:
+    def compile_steps(
+        self, steps: Function, variables: Sequence[keras.Variable], run_eagerly: bool
+    ) -> Function:
         """The updates are compiled one by one, so the code that strings them together stays in Python."""
 
         def run(inputs: Any) -> Any:

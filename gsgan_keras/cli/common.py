@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
@@ -30,7 +30,9 @@ def start_backend() -> None:
 
         backend.has_accelerator()
     except ModuleNotFoundError as error:
-        raise UserError(f"{error.name} is not installed. Install it, or choose a backend with KERAS_BACKEND.") from None
+        raise UserError(
+            f"{error.name} is not installed. Install it, or choose a backend with KERAS_BACKEND."
+        ) from None
     finally:
         os.dup2(standard_error, 2)
         os.close(standard_error)
@@ -43,8 +45,12 @@ def define_run_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("checkpoint", "last", "Which checkpoint: last, best or a step.", values)
 
 
-def define_precision_flag(values: flags.FlagValues, meaning: str = "auto computes as the run was trained") -> None:
-    flags.DEFINE_enum("precision", "auto", ["auto", "float32"], f"{meaning}, if this machine is fast at that.", values)
+def define_precision_flag(
+    values: flags.FlagValues, meaning: str = "auto computes as the run was trained"
+) -> None:
+    flags.DEFINE_enum(
+        "precision", "auto", ["auto", "float32"], f"{meaning}, if this machine is fast at that.", values
+    )
 
 
 def define_output_flags(values: flags.FlagValues, default: str | None, meaning: str) -> None:
@@ -77,3 +83,10 @@ def open_run(values: flags.FlagValues, precision: str) -> "Run":
     from gsgan_keras.runs.run import load_run
 
     return load_run(values.run_dir, values.checkpoint, precision)
+
+
+def describe_protocol(protocol: dict[str, Any]) -> str:
+    facts = "; ".join(
+        f"{key} {value}" for key, value in protocol.items() if key != "warning" and "per_domain" not in key
+    )
+    return f"Protocol: {facts}." + (f"\n{protocol['warning']}" if "warning" in protocol else "")

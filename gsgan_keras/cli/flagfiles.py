@@ -41,7 +41,9 @@ def _read(path: Path, including: tuple[Path, ...]) -> Iterator[str]:
         if not line or line.startswith(("#", "//")):
             continue
         if not (match := _LINE.fullmatch(line)):
-            raise UserError(f"{path}, line {number}: {line[:60]!r} is not a flag. Write --name=value, or start it with #.")
+            raise UserError(
+                f"{path}, line {number}: {line[:60]!r} is not a flag. Write --name=value, or start it with #."
+            )
         name, value = match["name"], match["value"]
         if value is not None:
             quoted = _QUOTED.fullmatch(value)

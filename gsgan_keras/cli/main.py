@@ -25,14 +25,23 @@ _HELP = {"-h", "--help", "-help", "--helpfull", "help"}
 
 def _overview() -> str:
     lines = [f"  {name:10} {summary}" for name, summary in COMMANDS.items()]
-    return "\n".join(["Usage: gsgan COMMAND [--flag=value ...]", "", *lines, "", "`gsgan COMMAND --help` lists its flags."])
+    return "\n".join(
+        ["Usage: gsgan COMMAND [--flag=value ...]", "", *lines, "", "`gsgan COMMAND --help` lists its flags."]
+    )
 
 
 def _help(command: ModuleType, values: flags.FlagValues) -> str:
-    lines = [command.__doc__ or "", "  --flagfile=FILE\n      Read flags from a file, one per line. Later flags override earlier ones."]
+    lines = [
+        command.__doc__ or "",
+        "  --flagfile=FILE\n      Read flags from a file, one per line. Later flags override earlier ones.",
+    ]
     for name in values:
         flag = values[name]
-        default = "" if flag.default in (None, "", [], False) else f" Default: {flag.default_as_str.strip(chr(39))}."
+        default = (
+            ""
+            if flag.default in (None, "", [], False)
+            else f" Default: {flag.default_as_str.strip(chr(39))}."
+        )
         lines.append(f"  --{'[no]' * flag.boolean}{name}")
         lines.append(textwrap.indent(textwrap.fill(flag.help + default, 94), " " * 6))
     return "\n".join(lines)
@@ -57,7 +66,9 @@ def _dispatch(arguments: Sequence[str]) -> None:
     if getattr(command, "TAKES_PATHS", False):
         command.run(values, positional)
     elif positional:
-        raise UserError(f"Unexpected {positional[0]!r}. Write flags as --name=value, and quote values with spaces.")
+        raise UserError(
+            f"Unexpected {positional[0]!r}. Write flags as --name=value, and quote values with spaces."
+        )
     else:
         command.run(values)
 
@@ -72,7 +83,11 @@ def main(arguments: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again at exit.
         return 141
     except (UserError, OSError) as error:
-        message = f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else str(error)
+        message = (
+            f"{error.filename}: {error.strerror}."
+            if isinstance(error, OSError) and error.filename
+            else str(error)
+        )
         print("gsgan:", *message.splitlines(), file=sys.stderr)
         return 1
     return 0

@@ -49,8 +49,13 @@ def write_images(
         with files.atomic(path) as scratch:
             np.savez(scratch.with_suffix(".npz"), **{name: a for name, a in arrays.items() if a is not None})  # type: ignore[arg-type]
             scratch.with_suffix(".npz").replace(scratch)
-            with zipfile.ZipFile(scratch, "a") as archive, archive.open("images.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array_header_1_0(member, {"descr": "|u1", "fortran_order": False, "shape": tuple(shape)})
+            with (
+                zipfile.ZipFile(scratch, "a") as archive,
+                archive.open("images.npy", "w", force_zip64=True) as member,
+            ):
+                np.lib.format.write_array_header_1_0(
+                    member, {"descr": "|u1", "fortran_order": False, "shape": tuple(shape)}
+                )
                 for batch in batches:
                     member.write(batch.tobytes())
     elif path.is_file() or (re.fullmatch(r"\.[A-Za-z]{3,4}", path.suffix) and not path.is_dir()):
@@ -75,7 +80,9 @@ def split_names(text: str, known: Sequence[str]) -> list[str]:
     """A comma-separated list, in which a known name may have commas of its own."""
     parts, names = text.split(","), []
     while parts:
-        length = next((n for n in range(len(parts), 1, -1) if ",".join(parts[:n]).strip().lstrip("-") in known), 1)
+        length = next(
+            (n for n in range(len(parts), 1, -1) if ",".join(parts[:n]).strip().lstrip("-") in known), 1
+        )
         names.append(",".join(parts[:length]).strip())
         del parts[:length]
     return names

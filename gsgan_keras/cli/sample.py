@@ -21,18 +21,33 @@ def define_flags(values: flags.FlagValues) -> None:
         values, "samples.png", "A grid (.png), a folder of PNGs, or an .npz of images, labels and latents."
     )
     flags.DEFINE_integer(
-        "count", None, "How many images: 64. With --sheet, how many per class, and with --interpolate, how many paths: 8.",
+        "count", None, "How many images: 64. Or how many per class of a --sheet, or paths to --interpolate: 8.",
         lower_bound=1, flag_values=values,
     )  # fmt: skip
     flags.DEFINE_integer("seed", 0, "The source of the latents.", lower_bound=0, flag_values=values)
-    flags.DEFINE_string("label", None, "A class, or several with commas between. By default, all in turn.", values)
-    flags.DEFINE_float("truncation", None, "Redraw latent entries beyond this: less variety, more fidelity.", flag_values=values)
+    flags.DEFINE_string(
+        "label", None, "A class, or several with commas between. By default, all in turn.", values
+    )
+    flags.DEFINE_float(
+        "truncation",
+        None,
+        "Redraw latent entries beyond this: less variety, more fidelity.",
+        flag_values=values,
+    )
     flags.DEFINE_bool("sheet", False, "Draw one labelled row per class.", values)
     flags.DEFINE_enum(
-        "interpolate", None, ["latent", "class"], "Draw paths, as a strip (.png) or an animation (.gif).", values
+        "interpolate",
+        None,
+        ["latent", "class"],
+        "Draw paths, as a strip (.png) or an animation (.gif).",
+        values,
     )
-    flags.DEFINE_integer("frames", None, "The images on a path: 10 in a strip, 40 in a GIF.", lower_bound=2, flag_values=values)
-    flags.DEFINE_integer("batch_size", 256, "How many images are held at a time.", lower_bound=1, flag_values=values)
+    flags.DEFINE_integer(
+        "frames", None, "The images on a path: 10 in a strip, 40 in a GIF.", lower_bound=2, flag_values=values
+    )
+    flags.DEFINE_integer(
+        "batch_size", 256, "How many images are held at a time.", lower_bound=1, flag_values=values
+    )
     common.define_precision_flag(values)
 
 
@@ -43,9 +58,15 @@ def run(values: flags.FlagValues) -> None:
     from gsgan_keras.training.gan import GAN
 
     trained.require(GAN)
-    named = [trained.label(name) for name in outputs.split_names(values.label, trained.names)] if values.label else []
+    named = (
+        [trained.label(name) for name in outputs.split_names(values.label, trained.names)]
+        if values.label
+        else []
+    )
     if (values.sheet or values.interpolate) and not outputs.is_picture(out):
-        raise UserError(f"--sheet and --interpolate draw one picture, so --out must be a .png or a .gif, not {out}.")
+        raise UserError(
+            f"--sheet and --interpolate draw one picture, so --out must be a .png or a .gif, not {out}."
+        )
     write = _write_paths if values.interpolate else _write_sheet if values.sheet else _write_samples
     write(trained, named, values, out)
     print(f"Wrote {out} from step {trained.model.step:,}.")
@@ -64,7 +85,10 @@ def _write_samples(trained: "Run", classes: list[int], values: flags.FlagValues,
         extras["latents"] = draw_latents(range(count), gan.latent_dim, values.seed, values.truncation)
         if labels is not None:
             extras |= {"labels": labels, "class_names": np.array(names)}
-    stems = (f"{i:06d}" + ("" if labels is None else f"_{outputs.file_stem(names[labels[i]])}") for i in range(count))
+    stems = (
+        f"{i:06d}" + ("" if labels is None else f"_{outputs.file_stem(names[labels[i]])}")
+        for i in range(count)
+    )
     batches = gan.stream(count, labels, values.seed, values.truncation, values.batch_size)
     outputs.write_images(out, batches, (count, *gan.image_shape), stems, None, **extras)
 
@@ -92,12 +116,16 @@ def _write_paths(trained: "Run", classes: list[int], values: flags.FlagValues, o
     frames = values.frames or (40 if animated else 10)
     pictures.refuse_huge_grid(rows * frames, gan.image_shape)
     if values.interpolate == "class":
-        paths = previews.class_paths(gan, rows, frames, classes or [0, 1][: gan.num_classes], values.seed, values.truncation)
+        paths = previews.class_paths(
+            gan, rows, frames, classes or [0, 1][: gan.num_classes], values.seed, values.truncation
+        )
     else:
         labels = np.resize(classes, rows) if classes else None
         paths = previews.latent_paths(gan, rows, frames, labels, values.seed, values.truncation)
     if animated:
         first, *rest = (pictures.grid(paths[:, frame], min(rows, 8)) for frame in range(frames))
-        outputs.write_picture(out, first, save_all=True, append_images=rest + rest[-2::-1], duration=60, loop=0)
+        outputs.write_picture(
+            out, first, save_all=True, append_images=rest + rest[-2::-1], duration=60, loop=0
+        )
     else:
         outputs.write_picture(out, pictures.grid(np.concatenate(paths), frames))

@@ -75,7 +75,11 @@ def define_flags(values: flags.FlagValues) -> None:
     fields = {field.name: field for field in dataclasses.fields(config.TrainConfig)}
     for name, text in _HELP.items():
         field = fields[name]
-        kind = tuple if typing.get_origin(field.type) is tuple else (typing.get_args(field.type) or [field.type])[0]
+        kind = (
+            tuple
+            if typing.get_origin(field.type) is tuple
+            else (typing.get_args(field.type) or [field.type])[0]
+        )
         if field.name in config.UNUSED["gan"] | config.UNUSED["stargan"]:
             text = f"({'StarGAN' if field.name in config.UNUSED['gan'] else 'GAN'}) {text}"
         elif (other := config.MODEL_DEFAULTS["stargan"].get(field.name)) is not None:

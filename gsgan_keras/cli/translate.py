@@ -23,7 +23,9 @@ def define_flags(values: flags.FlagValues) -> None:
         "By default, each domain in turn: as a .png, the paper's sheet.",
         values,
     )
-    common.define_output_flags(values, "translated.png", "A grid (.png), a folder of PNGs, or an .npz of images.")
+    common.define_output_flags(
+        values, "translated.png", "A grid (.png), a folder of PNGs, or an .npz of images."
+    )
     flags.DEFINE_integer(
         "count", None, f"Take only the first so many inputs. By default all, or {_SHEET_ROWS} on a sheet.",
         lower_bound=1, flag_values=values,
@@ -50,7 +52,9 @@ def run(values: flags.FlagValues) -> None:
     for name in outputs.split_names(values.to, names) if values.to else ():
         turned_off = name.startswith("-") and name not in names
         (off if turned_off else on).append(trained.label(name[turned_off:]))
-    inputs = data.load(values.input, trained.preprocessing, labels=False, skip_bad_images=values.skip_bad_images)
+    inputs = data.load(
+        values.input, trained.preprocessing, labels=False, skip_bad_images=values.skip_bad_images
+    )
     for note in inputs.notes:
         print(note)
     sheet = not values.to and outputs.is_picture(out)

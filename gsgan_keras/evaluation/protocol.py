@@ -20,6 +20,10 @@ def differences(first: Protocol, second: Protocol, keys: Iterable[str]) -> str:
     return ", ".join(f"{key} ({one} and {other})" for key, (one, other) in values.items() if one != other)
 
 
+def same_protocol(first: Protocol, second: Protocol) -> bool:
+    return all(first.get(key) == second.get(key) for key in first | second if key not in _REMARKS)
+
+
 def require_same_protocol(protocols: Mapping[str, dict]) -> None:
     """Refuses scores that were not made in the same way.
 

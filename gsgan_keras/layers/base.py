@@ -21,7 +21,9 @@ class Layer(keras.layers.Layer):
 
     def weight(self, name: str, shape: Shape, initializer: Any, trainable: bool = True) -> keras.Variable:
         """Adds a weight that is read in full precision, whatever the dtype policy."""
-        return self.add_weight(name=name, shape=shape, initializer=initializer, trainable=trainable, autocast=False)
+        return self.add_weight(
+            name=name, shape=shape, initializer=initializer, trainable=trainable, autocast=False
+        )
 
 
 def glorot(gain: float = 1.0) -> keras.Initializer:

@@ -127,4 +127,7 @@ class LabelConvolution(Convolution):
 
 def upsample_like(coarse: Tensor, fine: Tensor) -> Tensor:
     """`coarse`, at the resolution of `fine`."""
-    return upsample(coarse, fine.shape[1] // coarse.shape[1] if fine.shape[1] else 1)
+    factor = ops.shape(fine)[1] // ops.shape(coarse)[1]
+    if None in tuple(coarse.shape[1:]) + tuple(fine.shape[1:]):
+        return ops.repeat(ops.repeat(coarse, factor, axis=1), factor, axis=2)
+    return upsample(coarse, factor)

@@ -67,7 +67,9 @@ class _Normalization(Layer):
 
     def _apply(self, x: Tensor, mean: Tensor, variance: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
         scale = ops.multiply(gamma, ops.rsqrt(ops.add(variance, self.epsilon)))
-        return (_affine_relu if self.relu else _affine)(x, scale, ops.subtract(beta, ops.multiply(mean, scale)))
+        return (_affine_relu if self.relu else _affine)(
+            x, scale, ops.subtract(beta, ops.multiply(mean, scale))
+        )
 
     def compute_output_shape(self, input_shape: Any) -> Shape:
         return input_shape
@@ -86,7 +88,9 @@ class InstanceNorm(_Normalization):
         self._add_scale_and_shift(input_shape[-1])
 
     def call(self, x: Tensor) -> Tensor:
-        return self._apply(x, *_moments(x, self.variable_dtype, over_batch=False), self.gamma.value, self.beta.value)
+        return self._apply(
+            x, *_moments(x, self.variable_dtype, over_batch=False), self.gamma.value, self.beta.value
+        )
 
 
 @serializable
@@ -99,7 +103,9 @@ class BatchNorm(_Normalization):
         relu: Whether a ReLU follows, in the same pass.
     """
 
-    def __init__(self, momentum: float = 0.9, epsilon: float = 1e-5, relu: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self, momentum: float = 0.9, epsilon: float = 1e-5, relu: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(epsilon, relu, **kwargs)
         self.momentum = momentum
 
@@ -182,7 +188,9 @@ class ConditionalBatchNorm(BatchNorm):
             terms = (source(c, training=training) for source, c in zip(sources, conditions, strict=True))
             return sum((ops.reshape(term, (-1, x.shape[-1])) for term in terms), start)
 
-        return self._apply(x, *self._statistics(x, training), total(self.scales, 1.0), total(self.shifts, 0.0))
+        return self._apply(
+            x, *self._statistics(x, training), total(self.scales, 1.0), total(self.shifts, 0.0)
+        )
 
     def compute_output_shape(self, input_shape: Any) -> Shape:
         return input_shape[0]

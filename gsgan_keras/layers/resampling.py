@@ -32,7 +32,9 @@ def upsample(x: Tensor, factor: int = 2) -> Tensor:
     _, height, width, channels = ops.shape(x)
     if not backend.on_cpu_kernels():  # Phones' runtimes are fast at concatenation, and have no broadcast.
         wide = ops.reshape(ops.concatenate([x] * factor, -1), (-1, height, 1, width * factor * channels))
-        return ops.reshape(ops.concatenate([wide] * factor, 2), (-1, height * factor, width * factor, channels))
+        return ops.reshape(
+            ops.concatenate([wide] * factor, 2), (-1, height * factor, width * factor, channels)
+        )
     rows = ops.reshape(x, (-1, 1, width, 1, channels))
     rows = ops.broadcast_to(rows, (ops.shape(rows)[0], factor, width, factor, channels))
     return ops.reshape(rows, (-1, height * factor, width * factor, channels))
@@ -42,7 +44,9 @@ def _convolve_to_few_channels(x: Tensor, kernel: Tensor) -> Tensor:
     """Computes 2x2 output pixels at a time, since one to three channels leave vector units idle."""
     size, channels = kernel.shape[0], kernel.shape[-1]
     shifts = [np.eye(size + 1, size, -shift) for shift in (0, 1)]
-    block_kernel = ops.concatenate([_mix_taps(kernel, down, across) for down in shifts for across in shifts], -1)
+    block_kernel = ops.concatenate(
+        [_mix_taps(kernel, down, across) for down in shifts for across in shifts], -1
+    )
     _, height, width, _ = x.shape
     blocks = ops.reshape(_convolve(x, block_kernel, 2), (-1, width // 2, 2, 2 * channels))
     return ops.reshape(ops.transpose(blocks, (0, 2, 1, 3)), (-1, height, width, channels))

@@ -25,7 +25,9 @@ def _joined(fine: Tensor, coarse: Tensor) -> Tensor:
 
 
 @backend.fused
-def _blend(f_c: Tensor, gate: Tensor, gate_coarse: Tensor, refinement: Tensor, refinement_coarse: Tensor) -> Tensor:
+def _blend(
+    f_c: Tensor, gate: Tensor, gate_coarse: Tensor, refinement: Tensor, refinement_coarse: Tensor
+) -> Tensor:
     f_g = ops.sigmoid(_joined(gate, gate_coarse))  # Equation 3
     f_r = _joined(refinement, refinement_coarse)  # Equation 4
     return f_r + f_g * (f_c - f_r)  # The bracket of equation 5
@@ -122,7 +124,9 @@ class IdentityShortcut(_Shortcut):
 
     def _build(self, f_i: Shape, f_c: Shape) -> None:
         reshaped = tuple(f_i[1:]) != tuple(f_c[1:])
-        self.projection = self._part(Convolution, "projection", f_i, f_c[-1], 1, use_bias=False) if reshaped else None
+        self.projection = (
+            self._part(Convolution, "projection", f_i, f_c[-1], 1, use_bias=False) if reshaped else None
+        )
 
     def call(self, inputs: Any, training: bool = False) -> Tensor:
         f_i, f_c = inputs

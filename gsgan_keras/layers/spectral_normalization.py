@@ -43,7 +43,9 @@ class SpectralNormalization(Layer):
         for variable in self.layer.weights:
             if variable.name in ("kernel", "embeddings"):
                 return variable
-        raise ValueError(f"SpectralNormalization needs a layer with a kernel or embeddings, not {self.layer}.")
+        raise ValueError(
+            f"SpectralNormalization needs a layer with a kernel or embeddings, not {self.layer}."
+        )
 
     def _matrix(self) -> Tensor:
         """The kernel as (everything else, output channels)."""
@@ -77,7 +79,9 @@ class SpectralNormalization(Layer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "SpectralNormalization":
-        return cls(**{**config, "layer": keras.saving.deserialize_keras_object(config["layer"])})
+        # The wrapper builds the layer, so that its weights get the paths that they first had.
+        unbuilt = {key: value for key, value in config["layer"].items() if key != "build_config"}
+        return cls(**{**config, "layer": keras.saving.deserialize_keras_object(unbuilt)})
 
 
 def normalized_if(spectral_norm: bool, layer: keras.Layer) -> keras.Layer:

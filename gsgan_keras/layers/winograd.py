@@ -50,7 +50,10 @@ def is_faster(x: Tensor, kernel: Tensor, resample: str | None) -> bool:
     (points, span), (side, _) = (transforms(resample)[i].shape for i in (0, 2))
     # In multiply-adds. Moving a number through a transform takes as long as about 45 of them.
     direct = tiles * (64 if resample else 144) * channels * filters
-    moved = tiles * ((span**2 + points**2) * channels + (points**2 + side**2) * filters) + points**2 * channels * filters
+    moved = (
+        tiles * ((span**2 + points**2) * channels + (points**2 + side**2) * filters)
+        + points**2 * channels * filters
+    )
     return tiles * points**2 * channels * filters + 45 * moved < 0.9 * direct
 
 
@@ -59,7 +62,9 @@ def convolve(x: Tensor, kernel: Tensor, resample: str | None) -> Tensor:
     batch, height, width, channels = x.shape
     filters, stride = kernel.shape[-1], _stride(resample)
     span, side = transforms(resample)[0].shape[1], len(transforms(resample)[2])
-    of_inputs, of_kernel, of_outputs = (ops.convert_to_tensor(np.kron(t, t), x.dtype) for t in transforms(resample))
+    of_inputs, of_kernel, of_outputs = (
+        ops.convert_to_tensor(np.kron(t, t), x.dtype) for t in transforms(resample)
+    )
     points, rows, columns = of_kernel.shape[0], height // stride, width // stride
 
     # The padded pixel at each (place in the tile, tile).

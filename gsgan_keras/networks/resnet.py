@@ -83,9 +83,13 @@ def build_generator(
         x, conditions, table_size = latent, [labels] * (len(widths) - 1), num_classes or 0
     else:  # Each block's norms see a share of the latent, and the class's embedding.
         shares = np.array_split(np.arange(latent_dim), len(widths))
-        x, *parts = (Slice(int(s[0]), int(s[-1]) + 1, name=f"latent{i}")(latent) for i, s in enumerate(shares))
+        x, *parts = (
+            Slice(int(s[0]), int(s[-1]) + 1, name=f"latent{i}")(latent) for i, s in enumerate(shares)
+        )
         if num_classes:
-            embedding = layers.Embedding(num_classes, CLASS_EMBEDDING_SIZE, glorot(), name="classes")(labels[0])
+            embedding = layers.Embedding(num_classes, CLASS_EMBEDDING_SIZE, glorot(), name="classes")(
+                labels[0]
+            )
             parts = [layers.Concatenate(name=f"condition{i}")([p, embedding]) for i, p in enumerate(parts, 1)]
         conditions, table_size = [[part] for part in parts], 0
 
@@ -103,9 +107,13 @@ def build_generator(
     for index, (filters, condition) in enumerate(zip(widths[1:], conditions, strict=True), 1):
         block = f"block{index}"
         features = convolution(filters, "up", f"{block}_conv1")(norm_relu(x, condition, f"{block}_norm1"))
-        features = convolution(filters, None, f"{block}_conv2")(norm_relu(features, condition, f"{block}_norm2"))
+        features = convolution(filters, None, f"{block}_conv2")(
+            norm_relu(features, condition, f"{block}_norm2")
+        )
         if isinstance(shortcut, str):
-            join = look_up("shortcut", shortcut, SHORTCUTS)(spectral_norm=spectral_norm, name=f"{block}_shortcut")
+            join = look_up("shortcut", shortcut, SHORTCUTS)(
+                spectral_norm=spectral_norm, name=f"{block}_shortcut"
+            )
         else:
             join = shortcut(filters)
         x = join([x, features])
@@ -150,7 +158,9 @@ def build_discriminator(
 
     x = image = keras.Input((image_size, image_size, channels), dtype="float32", name="image")
     for index, filters in enumerate(widths):
-        x = _discriminator_block(x, filters, "down" if index < halvings else None, index == 0, f"block{index + 1}")
+        x = _discriminator_block(
+            x, filters, "down" if index < halvings else None, index == 0, f"block{index + 1}"
+        )
     features = GlobalSum(dtype="float32", name="pool")(layers.ReLU(name="relu")(x))
     logit = normalized_if(True, layers.Dense(1, dtype="float32", name="head"))(features)
     if not num_classes:
@@ -158,6 +168,8 @@ def build_discriminator(
 
     label = keras.Input((), dtype="int32", name="label")
     classes = layers.Embedding(num_classes, widths[-1], glorot(), dtype="float32", name="classes")
-    projection = layers.Dot(1, dtype="float32", name="projection")([features, normalized_if(True, classes)(label)])
+    projection = layers.Dot(1, dtype="float32", name="projection")(
+        [features, normalized_if(True, classes)(label)]
+    )
     logit = layers.Add(dtype="float32", name="logit")([logit, projection])
     return keras.Model([image, label], logit, name="discriminator")

@@ -18,7 +18,9 @@ SHORTCUTS = {"identity": IdentityShortcut, "gated": lambda name: GatedShortcut(n
 
 
 def _convolution(filters: int, size: int, name: str, dtype: str | None = None) -> keras.Layer:
-    return Convolution(filters, size, use_bias=False, kernel_initializer=fan_in_uniform(), name=name, dtype=dtype)
+    return Convolution(
+        filters, size, use_bias=False, kernel_initializer=fan_in_uniform(), name=name, dtype=dtype
+    )
 
 
 def _strided(kind: type[keras.Layer], filters: int, use_bias: bool, name: str) -> keras.Layer:
@@ -78,7 +80,9 @@ def build_stargan_generator(
         x = join([x, features])
     for index, filters in enumerate((2 * width, width), 1):
         x = _norm_relu(_strided(layers.Conv2DTranspose, filters, False, f"up{index}")(x), f"up{index}_norm")
-    output = layers.Activation("tanh", dtype="float32", name="output")(_convolution(channels, 7, "image_conv")(x))
+    output = layers.Activation("tanh", dtype="float32", name="output")(
+        _convolution(channels, 7, "image_conv")(x)
+    )
     return keras.Model([image, target], output, name="generator")
 
 

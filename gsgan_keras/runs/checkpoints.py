@@ -49,7 +49,9 @@ def state_of(model: AdversarialModel) -> State:
     for part in ("g_optimizer", "d_optimizer") if model.compiled else ():
         optimizer = getattr(model, part)
         if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
-            state |= _named(_LOSS_SCALE + part, (optimizer.dynamic_scale, optimizer.step_counter), by_path=False)
+            state |= _named(
+                _LOSS_SCALE + part, (optimizer.dynamic_scale, optimizer.step_counter), by_path=False
+            )
             optimizer = optimizer.inner_optimizer
         state |= _named(part, optimizer.variables, by_path=False)
     return state
@@ -74,7 +76,8 @@ def save(model: AdversarialModel, path: Path) -> None:
                     np.lib.format.write_array(member, array, allow_pickle=False)
     except OSError as error:
         raise UserError(
-            f"Can't write {path}: {error.strerror}. Earlier checkpoints are untouched: make room and run the same command again."
+            f"Can't write {path}: {error.strerror}. Earlier checkpoints are untouched: "
+            "make room, and run the same command again."
         ) from None
 
 
@@ -85,12 +88,22 @@ def read(path: Path, with_optimizers: bool = True) -> Arrays:
             for name in archive.namelist():
                 if with_optimizers or "_optimizer/" not in name:
                     with archive.open(name) as member:
-                        arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member, allow_pickle=False)
+                        arrays[name.removesuffix(".npy")] = np.lib.format.read_array(
+                            member, allow_pickle=False
+                        )
                         member.read()  # The checksum is compared at the end of a member.
             return arrays
     except PermissionError:
         raise
-    except (OSError, ValueError, EOFError, RuntimeError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
+    except (
+        OSError,
+        ValueError,
+        EOFError,
+        RuntimeError,
+        SyntaxError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise DamagedError(f"{path} is damaged ({error}).") from None
 
 
@@ -108,13 +121,19 @@ def read_newest(folder: RunFolder, with_optimizers: bool = True) -> tuple[Arrays
         return arrays, damaged
     if damaged:
         names = ", ".join(path.name for path in damaged)
-        raise UserError(f"Every checkpoint in {folder.checkpoints} is damaged: {names}. Restore one from a copy.")
-    raise UserError(f"There is no checkpoint in {folder.checkpoints}. Train until one is saved, or restore one from a copy.")
+        raise UserError(
+            f"Every checkpoint in {folder.checkpoints} is damaged: {names}. Restore one from a copy."
+        )
+    raise UserError(
+        f"There is no checkpoint in {folder.checkpoints}. Train until one is saved, or restore one from a copy."
+    )
 
 
 def restore(model: AdversarialModel, arrays: Mapping[str, np.ndarray], origin: Path) -> None:
     """Sets all of the model's state, or none of it."""
-    state = {name: v for name, v in state_of(model).items() if name in arrays or not name.startswith(_LOSS_SCALE)}
+    state = {
+        name: v for name, v in state_of(model).items() if name in arrays or not name.startswith(_LOSS_SCALE)
+    }
     for name in sorted(state.keys() | {name for name in arrays if not name.startswith(_LOSS_SCALE)}):
         saved = arrays[name].shape if name in arrays else "missing"
         wanted = tuple(state[name].shape) if name in state else "missing"

@@ -73,20 +73,26 @@ class TrainConfig:
 
     def __post_init__(self) -> None:
         if not self.data:
-            raise UserError("There is nothing to train on. Pass --data=FOLDER, or --flagfile=configs/quickstart.cfg.")
+            raise UserError(
+                "There is nothing to train on. Pass --data=FOLDER, or --flagfile=configs/quickstart.cfg."
+            )
         for name, value in dataclasses.asdict(self).items():
             least = 0 if name in _MAY_BE_ZERO or isinstance(value, bool | float) else 1
             if isinstance(value, int | float) and not least <= value < math.inf:
                 raise UserError(f"--{name} must be a number of at least {least}, not {value}.")
         for name in ("joint_crop_size", "joint_attribute_file"):
             if len(getattr(self, name)) > len(self.joint_data):
-                raise UserError(f"--{name} has more entries than --joint_data. Give one for each of its sources.")
+                raise UserError(
+                    f"--{name} has more entries than --joint_data. Give one for each of its sources."
+                )
         if not all(size.isdecimal() for size in self.joint_crop_size if size):
             raise UserError(f"--joint_crop_size takes whole numbers, not {','.join(self.joint_crop_size)}.")
 
     def settings(self) -> dict[str, Any]:
         """The fields that this model uses."""
-        return {name: value for name, value in dataclasses.asdict(self).items() if name not in UNUSED[self.model]}
+        return {
+            name: value for name, value in dataclasses.asdict(self).items() if name not in UNUSED[self.model]
+        }
 
     def fixed(self) -> dict[str, Any]:
         """The fields that decide what is learned, so that a resumed run must share them."""
@@ -114,19 +120,22 @@ UNUSED = {
         "attribute_file", "attributes", "exclusive", "joint_data", "joint_crop_size", "joint_attribute_file",
         "residual_blocks", "classification_weight", "reconstruction_weight",
     },
-    "stargan": {"conditional", "latent_dim", "g_spectral_norm", "generator_batch_factor", "augment", "lecam", "consistency"},
+    "stargan": {
+        "conditional", "latent_dim", "g_spectral_norm", "generator_batch_factor", "augment", "lecam",
+        "consistency",
+    },
 }  # fmt: skip
-# Fields that say where a run is, how long it goes and how it is watched. Data is compared by content.
+# Fields that say where a run and its data are, and how it is watched. Data is compared by content.
 BOOKKEEPING = {
-    "run_dir", "skip_bad_images", "steps_per_execution", "checkpoint_every", "checkpoint_minutes", "keep_checkpoints",
-    "log_every", "sample_every", "evaluate_every", "evaluate_count", "feature_net", "metrics", "given",
+    "run_dir", "data", "joint_data", "attribute_file", "joint_attribute_file", "split", "skip_bad_images",
+    "steps_per_execution", "checkpoint_every", "checkpoint_minutes", "keep_checkpoints", "log_every",
+    "sample_every", "evaluate_every", "evaluate_count", "feature_net", "metrics", "given",
 }  # fmt: skip
-FREE = BOOKKEEPING | {
-    "data", "joint_data", "attribute_file", "joint_attribute_file", "split", "init_from", "steps", "decay_steps", "precision",
-}  # fmt: skip
+FREE = BOOKKEEPING | {"init_from", "steps", "decay_steps", "precision"}
 # What a fine-tuned run takes from its source.
 _ARCHITECTURE = (
-    "model", "image_size", "channels", "shortcut", "width", "d_width", "latent_dim", "g_spectral_norm", "residual_blocks",
+    "model", "image_size", "channels", "shortcut", "width", "d_width", "latent_dim", "g_spectral_norm",
+    "residual_blocks",
 )  # fmt: skip
 
 
@@ -145,7 +154,9 @@ def resolve(given: Mapping[str, Any]) -> TrainConfig:
     if folder.manifest.exists() and (folder.saved_steps() or "data" not in given):
         stored = folder.read_manifest()["settings"]
         if "given" not in stored:
-            raise UserError(f"{folder.path} was trained from Python. Resume it with that script, or choose another --run_dir.")
+            raise UserError(
+                f"{folder.path} was trained from Python. Resume it with that script, or choose another --run_dir."
+            )
         inherited = {k: v for k, v in stored.items() if "data" not in given or k not in stored["given"]}
     elif given.get("init_from"):
         stored = RunFolder(given["init_from"]).read_manifest()["settings"]
@@ -153,6 +164,8 @@ def resolve(given: Mapping[str, Any]) -> TrainConfig:
     chosen = {*given, *(() if "data" in given else inherited.get("given", ()))}
     model = {**inherited, **given}.get("model", "gan")
     values = {**look_up("--model", model, MODEL_DEFAULTS), **inherited, **given, "given": sorted(chosen)}
-    if unused := sorted(name for name in UNUSED[model] & given.keys() if given[name] and name != "conditional"):
+    if unused := sorted(
+        name for name in UNUSED[model] & given.keys() if given[name] and name != "conditional"
+    ):
         raise UserError(f"--{unused[0]} has no meaning for --model={model}. Leave it out.")
     return TrainConfig(**{name: tuple(v) if isinstance(v, list) else v for name, v in values.items()})

@@ -29,11 +29,15 @@ class RunFolder:
 
     def read_manifest(self) -> dict[str, Any]:
         if not self.manifest.is_file():
-            raise UserError(f"{self.path} is not a run folder: it has no run.json. Give the --run_dir of a training run.")
+            raise UserError(
+                f"{self.path} is not a run folder: it has no run.json. Give the --run_dir of a training run."
+            )
         try:
             manifest = json.loads(self.manifest.read_bytes())
             if manifest["format"] > FORMAT:
-                raise UserError(f"{self.path} has format {manifest['format']}, from a later release. Upgrade gsgan-keras.")
+                raise UserError(
+                    f"{self.path} has format {manifest['format']}, from a later release. Upgrade gsgan-keras."
+                )
             if missing := _MANIFEST_KEYS - set(manifest):
                 raise KeyError(*missing)
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
@@ -79,11 +83,22 @@ class RunFolder:
         try:
             lock.acquire(timeout=0)
         except filelock.Timeout:
-            raise UserError(f"Another process is training in {self.path}. Stop it, or choose another --run_dir.") from None
+            raise UserError(
+                f"Another process is training in {self.path}. Stop it, or choose another --run_dir."
+            ) from None
         try:
-            ours = (self.checkpoints, self.samples, self.history, self.tensorboard, self.report, self.examples)
+            ours = (
+                self.checkpoints,
+                self.samples,
+                self.history,
+                self.tensorboard,
+                self.report,
+                self.examples,
+            )
             if not self.manifest.exists() and (taken := [path.name for path in ours if path.exists()]):
-                raise UserError(f"{self.path} has {taken[0]} but no run.json, so it is not a run. Choose another --run_dir.")
+                raise UserError(
+                    f"{self.path} has {taken[0]} but no run.json, so it is not a run. Choose another --run_dir."
+                )
             for folder in (self.path, self.checkpoints, self.samples):
                 for left_by_a_crash in folder.glob(f"{files.PARTIAL_PREFIX}*"):
                     shutil.rmtree(left_by_a_crash)

@@ -4,6 +4,7 @@ import json
 import time
 from typing import Any
 
+from gsgan_keras.evaluation.protocol import same_protocol
 from gsgan_keras.runs.folder import RunFolder
 
 Record = dict[str, Any]
@@ -27,20 +28,38 @@ def read(folder: RunFolder, kind: str) -> list[Record]:
     return records
 
 
+def scores(folder: RunFolder, protocol: Record | None = None) -> list[Record]:
+    """The scores of one protocol, by default the latest, in order of step."""
+    records = read(folder, "scores")
+    by_step: dict[int, Record] = {}
+    for record in records:
+        if same_protocol(record["protocol"], protocol or records[-1]["protocol"]):
+            by_step[record["step"]] = by_step.get(record["step"], {}) | record
+    return [by_step[step] for step in sorted(by_step)]
+
+
 def append(folder: RunFolder, kind: str, step: int, **values: Any) -> None:
     """Adds a record. Its floats go to TensorBoard too."""
     folder.path.mkdir(parents=True, exist_ok=True)
     with folder.history.open("a", encoding="utf-8") as file:
         # A start follows a crash, perhaps in the middle of a line.
-        file.write("\n" * (kind == "start" and file.tell() > 0) + json.dumps({"kind": kind, "step": step, **values}) + "\n")
+        file.write(
+            "\n" * (kind == "start" and file.tell() > 0)
+            + json.dumps({"kind": kind, "step": step, **values})
+            + "\n"
+        )
     if kind == "start":
         _write_event(folder, step, new_file=True, session_log={"status": "START"})
-    elif scalars := [{"tag": f"{kind}/{k}", "simple_value": v} for k, v in values.items() if isinstance(v, float)]:
+    elif scalars := [
+        {"tag": f"{kind}/{k}", "simple_value": v} for k, v in values.items() if isinstance(v, float)
+    ]:
         _write_event(folder, step, summary={"value": scalars})
 
 
 def show_picture(folder: RunFolder, step: int, png: bytes) -> None:
-    _write_event(folder, step, summary={"value": [{"tag": "samples", "image": {"encoded_image_string": png}}]})
+    _write_event(
+        folder, step, summary={"value": [{"tag": "samples", "image": {"encoded_image_string": png}}]}
+    )
 
 
 def _write_event(folder: RunFolder, step: int, new_file: bool = False, **content: Any) -> None:

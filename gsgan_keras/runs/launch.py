@@ -32,12 +32,16 @@ def _load_for_gan(config: TrainConfig) -> list[data.ImageSet]:
         skip_bad_images=config.skip_bad_images,
     )
     if config.conditional and images.label_space.kind != "classes":
-        raise UserError(f"--conditional needs classes, and {config.data} has none. Put each class in a folder of its own.")
+        raise UserError(
+            f"--conditional needs classes, and {config.data} has none. Put each class in a folder of its own."
+        )
     return [images]
 
 
 def _load_for_stargan(config: TrainConfig) -> list[data.ImageSet]:
-    groups = [[name.strip() for name in group.split(",")] for group in config.exclusive.split(";") if group.strip()]
+    groups = [
+        [name.strip() for name in group.split(",")] for group in config.exclusive.split(";") if group.strip()
+    ]
     joint = itertools.zip_longest(config.joint_data, config.joint_crop_size, config.joint_attribute_file)
     sets: list[data.ImageSet] = []
     for source, crop, table in [(config.data, config.crop_size, config.attribute_file), *joint]:
@@ -69,9 +73,13 @@ def _load_for_stargan(config: TrainConfig) -> list[data.ImageSet]:
     return sets
 
 
-def _with_attributes(sets: list[data.ImageSet], names: Sequence[str], groups: list[list[str]]) -> list[data.ImageSet]:
+def _with_attributes(
+    sets: list[data.ImageSet], names: Sequence[str], groups: list[list[str]]
+) -> list[data.ImageSet]:
     """Applies --attributes and --exclusive to whichever of several datasets has those names."""
-    known = [name for each in sets if each.label_space.kind == "attributes" for name in each.label_space.names]
+    known = [
+        name for each in sets if each.label_space.kind == "attributes" for name in each.label_space.names
+    ]
     for name in itertools.chain(names, *groups):
         if name not in known:
             raise unknown_name("attribute", name, known)
@@ -109,7 +117,9 @@ def _build_gan(config: TrainConfig, sets: list[data.ImageSet]) -> GAN:
 def _build_stargan(config: TrainConfig, sets: list[data.ImageSet]) -> StarGAN:
     _, size, _, channels = sets[0].images.shape
     label_sets = [
-        LabelSet(space.kind, len(space.names), [[space.index(name) for name in group] for group in space.exclusive])
+        LabelSet(
+            space.kind, len(space.names), [[space.index(name) for name in group] for group in space.exclusive]
+        )
         for space in (each.label_space for each in sets)
     ]
     domains = Domains(label_sets)
@@ -179,7 +189,11 @@ def train(config: TrainConfig) -> None:
         callbacks.Samples(folder.path, config.sample_every),
     ]
     if 0 < config.evaluate_every <= config.steps:
-        options = {"feature_net": config.feature_net, "metrics": config.metrics, "count": config.evaluate_count}
+        options = {
+            "feature_net": config.feature_net,
+            "metrics": config.metrics,
+            "count": config.evaluate_count,
+        }
         watchers.append(callbacks.Evaluate(folder.path, sets[0], config.evaluate_every, **options))
     contents = ", ".join(f"{len(each)} images ({each.fingerprint[:12]})" for each in sets)
     checkpoint = callbacks.Checkpoint(
@@ -187,9 +201,21 @@ def train(config: TrainConfig) -> None:
         settings=config.settings(), fixed={**config.fixed(), "data": contents},
     )  # fmt: skip
 
-    sizes = [sum(w.numpy().size for w in net.trainable_weights) / 1e6 for net in (model.generator, model.discriminator)]
-    device = f"{replicas.count} replicas" if replicas.count > 1 else "a GPU" if backend.has_accelerator() else "the CPU"
-    say(f"Training {sizes[0]:.2f}M + {sizes[1]:.2f}M parameters on {device} in {precision}, in {folder.path}", flush=True)
+    sizes = [
+        sum(w.numpy().size for w in net.trainable_weights) / 1e6
+        for net in (model.generator, model.discriminator)
+    ]
+    device = (
+        f"{replicas.count} replicas"
+        if replicas.count > 1
+        else "a GPU"
+        if backend.has_accelerator()
+        else "the CPU"
+    )
+    say(
+        f"Training {sizes[0]:.2f}M + {sizes[1]:.2f}M parameters on {device} in {precision}, in {folder.path}",
+        flush=True,
+    )
     images, labels = [each.images for each in sets], [each.labels for each in sets]
     model.fit(
         *((images, labels) if config.joint_data else (images[0], labels[0])),
@@ -199,4 +225,6 @@ def train(config: TrainConfig) -> None:
         verbose=0,
         callbacks=[*watchers, checkpoint, callbacks.Report(folder.path)],
     )
-    say(f"Samples: {max(folder.samples.glob('step-*.png'), default=folder.samples)}\nReport:  {folder.report}")
+    say(
+        f"Samples: {max(folder.samples.glob('step-*.png'), default=folder.samples)}\nReport:  {folder.report}"
+    )

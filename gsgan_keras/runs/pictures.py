@@ -20,7 +20,9 @@ def picture(image: np.ndarray) -> Image.Image:
 def refuse_huge_grid(count: int, image_shape: Sequence[int]) -> None:
     most = MAX_GRID_PIXELS // (image_shape[0] * image_shape[1])
     if count > most:
-        raise UserError(f"One picture holds at most {most:,} of these images, not {count:,}. Make --out a folder or an .npz.")
+        raise UserError(
+            f"One picture holds at most {most:,} of these images, not {count:,}. Make --out a folder or an .npz."
+        )
 
 
 def grid(images: np.ndarray, columns: int | None = None) -> Image.Image:
@@ -43,14 +45,20 @@ def _font(letters: frozenset[str]) -> ImageFont.FreeTypeFont:
     def coverage(path: str) -> int:
         return sum(font_manager.get_font(path).get_char_index(ord(letter)) > 0 for letter in letters)
 
-    installed = sorted({font.fname for font in font_manager.fontManager.ttflist if "LastResort" not in font.fname})
-    return ImageFont.truetype(max([str(font_manager.findfont("DejaVu Sans")), *installed], key=coverage), _FONT_SIZE)
+    installed = sorted(
+        {font.fname for font in font_manager.fontManager.ttflist if "LastResort" not in font.fname}
+    )
+    return ImageFont.truetype(
+        max([str(font_manager.findfont("DejaVu Sans")), *installed], key=coverage), _FONT_SIZE
+    )
 
 
 def sheet(images: np.ndarray, row_labels: Sequence[str] = (), headings: Sequence[str] = ()) -> Image.Image:
     """Images (rows, columns, height, width, channels) with a label beside each row or above each column."""
     rows, columns, height, width, _ = images.shape
-    row_labels, headings = ([" ".join(t.split())[:_LONGEST_LABEL] for t in each] for each in (row_labels, headings))
+    row_labels, headings = (
+        [" ".join(t.split())[:_LONGEST_LABEL] for t in each] for each in (row_labels, headings)
+    )
     font = _font(frozenset("".join([*row_labels, *headings])))
     widest_heading = max(map(font.getlength, headings), default=0) + _MARGIN
     zoom = math.ceil(max(widest_heading, 64) / width)

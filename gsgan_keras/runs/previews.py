@@ -13,7 +13,9 @@ from gsgan_keras.training.latents import draw_latents, spherical_path
 from gsgan_keras.training.stargan import StarGAN
 
 
-def by_class(gan: GAN, classes: Sequence[int], columns: int, seed: int, truncation: float | None = None) -> np.ndarray:
+def by_class(
+    gan: GAN, classes: Sequence[int], columns: int, seed: int, truncation: float | None = None
+) -> np.ndarray:
     """(classes, columns, height, width, channels), each image from a latent of its own."""
     images = gan.generate(len(classes) * columns, np.repeat(classes, columns), seed, truncation)
     return images.reshape(len(classes), columns, *images.shape[1:])
@@ -41,7 +43,9 @@ def latent_paths(
 ) -> np.ndarray:
     """(rows, frames, height, width, channels): row i goes from image i of the seed to image rows + i."""
     starts, ends = np.split(draw_latents(range(2 * rows), gan.latent_dim, seed, truncation), 2)
-    latents = [spherical_path(start, end, np.linspace(0, 1, frames)) for start, end in zip(starts, ends, strict=True)]
+    latents = [
+        spherical_path(start, end, np.linspace(0, 1, frames)) for start, end in zip(starts, ends, strict=True)
+    ]
     labels = gan.labels_for(rows, labels)
     images = gan.render(np.concatenate(latents), None if labels is None else np.repeat(labels, frames))
     return images.reshape(rows, frames, *images.shape[1:])
@@ -51,9 +55,13 @@ def class_paths(
     gan: GAN, rows: int, frames: int, classes: Sequence[int], seed: int, truncation: float | None
 ) -> np.ndarray:
     """(rows, frames, height, width, channels): each row keeps a latent while its class moves through `classes`."""
-    tables = [(weight, weight.numpy().copy()) for weight in gan.sampler.weights if weight.name == "embeddings"]
+    tables = [
+        (weight, weight.numpy().copy()) for weight in gan.sampler.weights if weight.name == "embeddings"
+    ]
     if not tables or len(classes) < 2:
-        raise UserError("Class interpolation needs a conditional generator, and two or more classes in --label.")
+        raise UserError(
+            "Class interpolation needs a conditional generator, and two or more classes in --label."
+        )
     latents = draw_latents(range(rows), gan.latent_dim, seed, truncation)
     legs, images = list(itertools.pairwise(classes)), []
     try:

@@ -27,7 +27,9 @@ table { border-collapse: collapse } th, td { padding: .15em 1.2em .15em 0; text-
 
 
 def _image(png: bytes, description: str) -> str:
-    return f'<img alt="{html.escape(description)}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+    return (
+        f'<img alt="{html.escape(description)}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+    )
 
 
 def _table(rows: Iterable[Sequence[Any]], headings: Sequence[str] = ()) -> str:
@@ -39,18 +41,24 @@ def _table(rows: Iterable[Sequence[Any]], headings: Sequence[str] = ()) -> str:
 
 
 def _lines(records: Sequence[Record], names: Iterable[str]) -> dict[str, charts.Trials]:
-    points = {name: [(record["step"], record[name]) for record in records if name in record] for name in names}
+    points = {
+        name: [(record["step"], record[name]) for record in records if name in record] for name in names
+    }
     return {name: [([x for x, _ in line], [y for _, y in line])] for name, line in points.items() if line}
 
 
 def _chart(panels: dict[str, dict[str, charts.Trials]]) -> str:
     png = io.BytesIO()
-    charts.draw({title: lines for title, lines in panels.items() if lines}).savefig(png, format="png", dpi=100)
+    charts.draw({title: lines for title, lines in panels.items() if lines}).savefig(
+        png, format="png", dpi=100
+    )
     return _image(png.getvalue(), ", ".join(panels))
 
 
 def _samples(folder: RunFolder, records: Sequence[Record]) -> str:
-    paths = [(r["step"], path) for r in records if (path := folder.samples / f"step-{r['step']:08d}.png").exists()]
+    paths = [
+        (r["step"], path) for r in records if (path := folder.samples / f"step-{r['step']:08d}.png").exists()
+    ]
     if not paths:
         return ""
     chosen = np.linspace(0, len(paths) - 1, min(len(paths), _MOST_PICTURES + 1)).round().astype(int)
@@ -73,11 +81,17 @@ def _scores(records: Sequence[Record]) -> str:
 
 
 def write_report(folder: RunFolder) -> None:
-    losses, samples, scores = (history.read(folder, kind) for kind in ("losses", "samples", "scores"))
+    losses, samples, scores = (
+        history.read(folder, "losses"),
+        history.read(folder, "samples"),
+        history.scores(folder),
+    )
     title = html.escape(folder.path.resolve().name)
     parts = [f"<h1>{title}</h1>"]
     if losses:
-        parts.append(f"<p>Step {losses[-1]['step']:,}, after {losses[-1]['seconds'] / 60:,.1f} minutes of training.</p>")
+        parts.append(
+            f"<p>Step {losses[-1]['step']:,}, after {losses[-1]['seconds'] / 60:,.1f} minutes of training.</p>"
+        )
     if samples and samples[-1]["diversity"] < COLLAPSED_BELOW:
         parts.append(
             f'<p class="warning">Diversity has collapsed: at step {samples[-1]["step"]:,}, samples differ only '
@@ -97,9 +111,14 @@ def write_report(folder: RunFolder) -> None:
         parts.append(f"<h2>Training</h2>{_chart(panels)}")
     if folder.manifest.exists():
         settings = folder.read_manifest()["settings"]
-        shown = {k: ", ".join(map(str, v)) if isinstance(v, list) else v for k, v in settings.items() if k != "given"}
+        shown = {
+            k: ", ".join(map(str, v)) if isinstance(v, list) else v
+            for k, v in settings.items()
+            if k != "given"
+        }
         parts.append(f"<h2>Config</h2>{_table(item for item in shown.items() if item[1] not in (None, ''))}")
     head = f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{title}</title>'
-    page = f'<!doctype html><html lang="en"><head>{head}<style>{_STYLE}</style></head><body>{"".join(parts)}</body></html>'
+    body = "".join(parts)
+    page = f'<!doctype html><html lang="en"><head>{head}<style>{_STYLE}</style></head><body>{body}</body></html>'
     with files.atomic(folder.report) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")

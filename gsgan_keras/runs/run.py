@@ -111,8 +111,12 @@ def load_run(run_dir: str | Path, checkpoint: str | int = "last", precision: str
     elif (checkpoint == "best" or str(checkpoint).isdecimal()) and folder.checkpoint(checkpoint).exists():
         arrays = checkpoints.read(folder.checkpoint(checkpoint), with_optimizers=False)
     else:
-        kept = [str(int(path.stem[5:])) for path in folder.saved_steps()] + ["best"] * folder.checkpoint("best").exists()
-        raise UserError(f"{folder.path} has no checkpoint {checkpoint!r}. Choose from: {', '.join(['last', *kept])}.")
+        kept = [str(int(path.stem[5:])) for path in folder.saved_steps()] + ["best"] * folder.checkpoint(
+            "best"
+        ).exists()
+        raise UserError(
+            f"{folder.path} has no checkpoint {checkpoint!r}. Choose from: {', '.join(['last', *kept])}."
+        )
     config = manifest["model"]
     if backend.resolve_precision(precision) == "float32":
         config = in_float32(config)

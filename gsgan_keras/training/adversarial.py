@@ -56,8 +56,12 @@ class AdversarialModel(keras.Model):
         self.n_critic = n_critic
         self.average_decay = average_decay
         self.replicas = backend.Replicas()
-        self.step_count = self.add_weight(name="step", shape=(), dtype="int", initializer="zeros", trainable=False)
-        self.seed_value = self.add_weight(name="seed", shape=(), dtype="int", initializer="zeros", trainable=False)
+        self.step_count = self.add_weight(
+            name="step", shape=(), dtype="int", initializer="zeros", trainable=False
+        )
+        self.seed_value = self.add_weight(
+            name="seed", shape=(), dtype="int", initializer="zeros", trainable=False
+        )
         self.seed_value.assign(random.randrange(2**31) if seed is None else seed)
         self.average_generator = keras.models.clone_model(generator) if average_decay else None
         self.train_function: Callable | None = None
@@ -148,7 +152,12 @@ class AdversarialModel(keras.Model):
             self.g_optimizer = ready(g_optimizer, g_rate, self.generator, 1)
             self.d_optimizer = ready(d_optimizer, d_rate, self.discriminator, self.n_critic)
             # Stock callbacks act on `self.optimizer`, so that is the generator's.
-            super().compile(self.g_optimizer, run_eagerly=run_eagerly, jit_compile=jit_compile, steps_per_execution=steps_per_execution)
+            super().compile(
+                self.g_optimizer,
+                run_eagerly=run_eagerly,
+                jit_compile=jit_compile,
+                steps_per_execution=steps_per_execution,
+            )
         loss = loss or self.default_loss
         self.objective = look_up("loss", loss, LOSSES) if isinstance(loss, str) else loss
 
@@ -157,7 +166,10 @@ class AdversarialModel(keras.Model):
 
     def train_step(self, data: dict[str, Any]) -> Logs:
         """One step, on `{"critic": [n_critic batches], "generator": batch}`."""
-        logs = {**backend.repeat(self._critic_update, data["critic"]), **self._generator_update(data["generator"])}
+        logs = {
+            **backend.repeat(self._critic_update, data["critic"]),
+            **self._generator_update(data["generator"]),
+        }
         return {"loss": logs["d_loss"] + logs["g_loss"], **logs}
 
     def _descend(self, network: keras.Model, optimizer: Any, loss: Callable[[], tuple[Tensor, Logs]]) -> Logs:
@@ -179,7 +191,9 @@ class AdversarialModel(keras.Model):
         if self.average_generator is not None:
             count = ops.cast(self.step_count, "float32")
             decay = ops.minimum(self.average_decay, (1 + count) / (10 + count))  # Forgets the start quickly.
-            for average, live in zip(self.sampler.trainable_weights, self.generator.trainable_weights, strict=True):
+            for average, live in zip(
+                self.sampler.trainable_weights, self.generator.trainable_weights, strict=True
+            ):
                 average.assign(live.value + (average.value - live.value) * decay)
             if self.average_generator.non_trainable_weights:  # The live statistics don't fit these weights.
                 self._fake(self.average_generator, batch)
@@ -190,7 +204,9 @@ class AdversarialModel(keras.Model):
         if not self.compiled:
             raise UserError("Call compile() before training.")
         if self.train_function is None or force:
-            self._critic_update = self.replicas.compile_update(self._update_critic, self.jit_compile, self.run_eagerly)
+            self._critic_update = self.replicas.compile_update(
+                self._update_critic, self.jit_compile, self.run_eagerly
+            )
             self._generator_update = self.replicas.compile_update(
                 self._update_generator, self.jit_compile, self.run_eagerly
             )
@@ -232,7 +248,9 @@ class AdversarialModel(keras.Model):
         feeds = self._make_feeds(x, y, batch_size, shuffle)
         batch_size = feeds[0].batch_size
         if batch_size % self.replicas.count:
-            raise UserError(f"batch_size {batch_size} can't be shared by {self.replicas.count} replicas. Use a multiple.")
+            raise UserError(
+                f"batch_size {batch_size} can't be shared by {self.replicas.count} replicas. Use a multiple."
+            )
         if steps_per_epoch is None:
             steps_per_epoch = -(-sum(feed.count() for feed in feeds) // (batch_size * self.n_critic))
         return loop.run(
@@ -251,12 +269,16 @@ class AdversarialModel(keras.Model):
         """One step on `n_critic` batches, given end to end. Returns the loss, or all the logs."""
         size, extra = divmod(len(x), self.n_critic)
         if extra or size % self.replicas.count:
-            raise UserError(f"A step takes n_critic={self.n_critic} equal batches, but there are {len(x)} images.")
+            raise UserError(
+                f"A step takes n_critic={self.n_critic} equal batches, but there are {len(x)} images."
+            )
         inputs = self._prepare(self._make_feeds(x, y, size, shuffle=False), False, self.step)
         logs = {name: float(value) for name, value in self.make_train_function()([inputs]).items()}
         return logs if return_dict else logs["loss"]
 
-    def _make_feeds(self, x: Any, y: Any, batch_size: int | None, shuffle: bool, dataset: int = 0) -> list[Feed]:
+    def _make_feeds(
+        self, x: Any, y: Any, batch_size: int | None, shuffle: bool, dataset: int = 0
+    ) -> list[Feed]:
         def check(images: Any, labels: Any) -> Labelled:
             images = checked_images(images, self.image_shape)
             if labels is not None and len(labels) != len(images):
@@ -283,7 +305,9 @@ class AdversarialModel(keras.Model):
             return self._discriminate(real, labels), self._discriminate(fake, labels)
         labels = None if labels is None else ops.concatenate([labels, labels])
         both, count = self._discriminate(ops.concatenate([real, fake]), labels), real.shape[0]
-        return keras.tree.map_structure(lambda x: x[:count], both), keras.tree.map_structure(lambda x: x[count:], both)
+        return keras.tree.map_structure(lambda x: x[:count], both), keras.tree.map_structure(
+            lambda x: x[count:], both
+        )
 
     def _discriminate(self, images: Tensor, labels: Tensor = None) -> Any:
         outputs = self.discriminator(self._packed(images, labels), training=True)

@@ -34,7 +34,9 @@ def _translation(images: Tensor, uniform: Tensor) -> Tensor:
         side = images.shape[axis + 1]
         reach, positions = round(side / 8), ops.arange(side, dtype="float32")
         source = positions + _whole_number(uniform[:, axis], 2 * reach + 1) - reach
-        images = ops.einsum(equation, ops.cast(ops.equal(source[:, :, None], positions), images.dtype), images)
+        images = ops.einsum(
+            equation, ops.cast(ops.equal(source[:, :, None], positions), images.dtype), images
+        )
     return images
 
 

@@ -42,7 +42,9 @@ class LabelSet:
             return checked_classes(labels, self.size)
         labels = np.asarray(labels)
         if labels.shape[1:] != (self.size,) or not np.isin(labels, (-1, 0, 1)).all():
-            raise UserError(f"Attributes must be 0/1 or -1/1, in shape (images, {self.size}). Got {labels.shape}.")
+            raise UserError(
+                f"Attributes must be 0/1 or -1/1, in shape (images, {self.size}). Got {labels.shape}."
+            )
         return labels > 0
 
     def most_likely(self, logits: np.ndarray) -> np.ndarray:
@@ -82,12 +84,18 @@ class Domains:
         """Target vectors that switch these domains, and keep the other attributes that `logits` show."""
         places = [self.locate(domain) for domain in (*on, *off)]
         if len({dataset for dataset, _ in places}) != 1:
-            raise UserError("Name one or more domains of one dataset: the mask vector selects a single dataset.")
+            raise UserError(
+                "Name one or more domains of one dataset: the mask vector selects a single dataset."
+            )
         dataset = places[0][0]
         label_set, chosen = self.label_sets[dataset], {label for _, label in places[: len(on)]}
         if off and label_set.kind == "classes":
-            raise UserError("These domains exclude each other, so one can't be turned off. Name the one to go to.")
-        if set(on) & set(off) or any(len(chosen.intersection(label_set.rivals(label))) > 1 for label in chosen):
+            raise UserError(
+                "These domains exclude each other, so one can't be turned off. Name the one to go to."
+            )
+        if set(on) & set(off) or any(
+            len(chosen.intersection(label_set.rivals(label))) > 1 for label in chosen
+        ):
             raise UserError("The domains that were named exclude each other. Name only one of them.")
         labels = label_set.most_likely(logits[:, self.columns[dataset]])
         for _, label in places:

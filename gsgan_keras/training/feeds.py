@@ -156,7 +156,9 @@ class StreamFeed:
 Feed = ArrayFeed | StreamFeed
 
 
-def make_feed(x: Any, y: Any, check: Check, batch_size: int | None, default_batch_size: int, shuffle: bool) -> Feed:
+def make_feed(
+    x: Any, y: Any, check: Check, batch_size: int | None, default_batch_size: int, shuffle: bool
+) -> Feed:
     if batch_size is not None and batch_size < 1:
         raise UserError(f"batch_size must be at least 1, not {batch_size}.")
     if hasattr(x, "shape") or y is not None:
@@ -171,6 +173,8 @@ def turns(step: int, n_critic: int, datasets: int) -> list[tuple[int, int]]:
     StarGAN's generator learns from. Over `datasets` steps, each gives `n_critic` batches.
     """
     cycle, phase = divmod(step, datasets)
-    order = [(each + update + 1 - n_critic) % datasets for each in range(phase + 1) for update in range(n_critic)]
+    order = [
+        (each + update + 1 - n_critic) % datasets for each in range(phase + 1) for update in range(n_critic)
+    ]
     first = phase * n_critic
     return [(d, cycle * n_critic + order[:i].count(d)) for i, d in enumerate(order[first:], first)]

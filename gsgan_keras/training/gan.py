@@ -69,11 +69,16 @@ class GAN(AdversarialModel):
         self.regularizers = list(regularizers)
         inputs = getattr(generator, "inputs", None)
         if not inputs and latent_dim is None:
-            raise UserError("This generator doesn't declare its inputs. Pass latent_dim, and num_classes if it has any.")
+            raise UserError(
+                "This generator doesn't declare its inputs. Pass latent_dim, and num_classes if it has any."
+            )
         self.latent_dim: int = latent_dim or generator.inputs[0].shape[-1]
         self.num_classes = _class_count(generator) if num_classes is None else num_classes
 
-        latent, label = np.zeros((2, self.latent_dim), "float32"), np.zeros(2, "int32") if self.num_classes else None
+        latent, label = (
+            np.zeros((2, self.latent_dim), "float32"),
+            np.zeros(2, "int32") if self.num_classes else None,
+        )
         images = generator.outputs[0] if inputs else generator(self._packed(latent, label))
         self.image_shape = tuple(images.shape[1:])
         self._check_discriminator(label)
@@ -124,23 +129,34 @@ class GAN(AdversarialModel):
         ]
         count *= self.generator_batch_factor
         # Fakes take their classes from the real batches, so a rare or empty class is as rare among them.
-        labels = rng.choice(np.concatenate([labels for _, labels, _ in real]), count) if self.num_classes else None
+        labels = (
+            rng.choice(np.concatenate([labels for _, labels, _ in real]), count) if self.num_classes else None
+        )
         return {"critic": critic, "generator": draw(count, labels, "augment_fake")}
 
     def _fake(self, generator: keras.Model, batch: Batch) -> Tensor:
-        return ops.cast(generator(self._packed(batch["latent"], batch.get("label")), training=True), "float32")
+        return ops.cast(
+            generator(self._packed(batch["latent"], batch.get("label")), training=True), "float32"
+        )
 
     def _augmented(self, images: Tensor, uniform: Tensor) -> Tensor:
         if self.augment is None:
             return images
-        return ops.cast(self.augment(images, training=True) if uniform is None else self.augment(images, uniform), "float32")
+        return ops.cast(
+            self.augment(images, training=True) if uniform is None else self.augment(images, uniform),
+            "float32",
+        )
 
     def critic_loss(self, batch: Batch, fake: Tensor) -> tuple[Tensor, Logs]:
         real = self._augmented(to_float(batch["real"]), batch.get("augment_real"))
         fake = self._augmented(fake, batch.get("augment_fake"))
         real_logits, fake_logits = self._discriminate_both(real, fake, batch.get("label"))
         seen = CriticPass(
-            functools.partial(self._discriminate, labels=batch.get("label")), real, fake, real_logits, fake_logits
+            functools.partial(self._discriminate, labels=batch.get("label")),
+            real,
+            fake,
+            real_logits,
+            fake_logits,
         )
         loss = self.objective.discriminator(real_logits, fake_logits)
         logs = {"d_real": ops.mean(real_logits), "d_fake": ops.mean(fake_logits)}
@@ -159,7 +175,9 @@ class GAN(AdversarialModel):
 
     @functools.cached_property
     def _render(self) -> Inference:
-        return Inference(lambda *inputs: to_uint8(self.call(self._packed(*inputs))), self.sampler, self.image_shape)
+        return Inference(
+            lambda *inputs: to_uint8(self.call(self._packed(*inputs))), self.sampler, self.image_shape
+        )
 
     def render(self, latents: Any, labels: Any = None) -> np.ndarray:
         """The uint8 images of given latents (count, latent_dim). `labels` is as in `generate`."""
@@ -231,5 +249,7 @@ def _class_count(network: keras.Model, assumed: int | None = None) -> int:
     if tables:
         return tables[0]
     if assumed is None:
-        raise UserError("The generator takes labels, but has no Embedding to count them by. Pass num_classes.")
+        raise UserError(
+            "The generator takes labels, but has no Embedding to count them by. Pass num_classes."
+        )
     return assumed

@@ -27,7 +27,9 @@ def checked_images(images: Any, shape: Sequence[int | None]) -> np.ndarray:
     images = np.asarray(images)
     if images.ndim == 3 and shape[-1] == 1:
         images = images[..., None]
-    if images.ndim != 4 or any(want not in (None, got) for want, got in zip(shape, images.shape[1:], strict=True)):
+    if images.ndim != 4 or any(
+        want not in (None, got) for want, got in zip(shape, images.shape[1:], strict=True)
+    ):
         raise UserError(
             f"The networks take batches of {tuple(shape)} images, but the data has shape {images.shape}. "
             "Resize and batch the images, or build the networks with a matching image_size and channels."
@@ -49,11 +51,12 @@ def checked_classes(labels: Any, num_classes: int) -> np.ndarray:
     labels = np.asarray(labels)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
-    elif labels.ndim == 2 and labels.shape[1] == num_classes:
-        if np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
-            labels = labels.argmax(axis=1)
+    elif labels.shape[1:] == (num_classes,) and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
+        labels = labels.argmax(axis=1)
     if labels.ndim != 1 or labels.dtype.kind not in "iufb":
-        raise UserError(f"Labels must be one class number per image, not {labels.dtype} of shape {labels.shape}.")
+        raise UserError(
+            f"Labels must be one class number per image, not {labels.dtype} of shape {labels.shape}."
+        )
     wrong = labels[~np.isin(labels, np.arange(num_classes))]
     if wrong.size:
         raise UserError(

@@ -8,7 +8,9 @@ import numpy as np
 from gsgan_keras.errors import UserError
 
 
-def draw_latents(rows: Sequence[int], latent_dim: int, seed: int, truncation: float | None = None) -> np.ndarray:
+def draw_latents(
+    rows: Sequence[int], latent_dim: int, seed: int, truncation: float | None = None
+) -> np.ndarray:
     """Standard normal latents (len(rows), latent_dim), each a function of the seed and its row number alone.
 
     With `truncation`, entries beyond ± that are redrawn from within it.
@@ -32,4 +34,6 @@ def spherical_path(start: np.ndarray, end: np.ndarray, fractions: np.ndarray) ->
     along = fractions[:, None]
     if angle < 1e-3:
         return (start + along * (end - start)).astype(np.float32)
-    return ((np.sin((1 - along) * angle) * start + np.sin(along * angle) * end) / np.sin(angle)).astype(np.float32)
+    return ((np.sin((1 - along) * angle) * start + np.sin(along * angle) * end) / np.sin(angle)).astype(
+        np.float32
+    )

@@ -49,7 +49,9 @@ def run(
     return model.history
 
 
-def _run_epoch(model: Any, prepare: Callable[[int], Any], hooks: Any, start: int, stop: int) -> dict[str, float]:
+def _run_epoch(
+    model: Any, prepare: Callable[[int], Any], hooks: Any, start: int, stop: int
+) -> dict[str, float]:
     def prepare_from(step: int) -> list[Any]:
         return [prepare(each) for each in range(step, min(step + model.steps_per_execution, stop))]
 

@@ -33,7 +33,9 @@ LOSSES = {
 }
 
 
-def gradient_penalty(critic: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor, epsilon: Tensor) -> Tensor:
+def gradient_penalty(
+    critic: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor, epsilon: Tensor
+) -> Tensor:
     """E[(|∇ critic(x)| - 1)²] at x = epsilon real + (1 - epsilon) fake.
 
     Args:

@@ -84,16 +84,22 @@ class StarGAN(AdversarialModel):
     def _default_decay_steps(self, steps: int) -> int:
         return steps // 2
 
-    def _make_feeds(self, x: Any, y: Any, batch_size: int | None, shuffle: bool, dataset: int = 0) -> list[Feed]:
+    def _make_feeds(
+        self, x: Any, y: Any, batch_size: int | None, shuffle: bool, dataset: int = 0
+    ) -> list[Feed]:
         count = len(self.domains.label_sets)
         if count == 1:
             return super()._make_feeds(x, y, batch_size, shuffle)
         y = [None] * count if y is None else y
         if not all(isinstance(each, list | tuple) and len(each) == count for each in (x, y)):
-            raise UserError(f"There are {count} label_sets, so fit takes lists of {count} datasets and labels.")
+            raise UserError(
+                f"There are {count} label_sets, so fit takes lists of {count} datasets and labels."
+            )
         feeds: list[Feed] = []
         for dataset, (images, labels) in enumerate(zip(x, y, strict=True)):
-            feeds += super()._make_feeds(images, labels, feeds[0].batch_size if feeds else batch_size, shuffle, dataset)
+            feeds += super()._make_feeds(
+                images, labels, feeds[0].batch_size if feeds else batch_size, shuffle, dataset
+            )
         return feeds
 
     def _checked_labels(self, labels: Any, dataset: int) -> np.ndarray:
@@ -109,7 +115,9 @@ class StarGAN(AdversarialModel):
         for rows, labels, dataset in real:
             source = self.domains.encode(labels, dataset)
             epsilon = rng.random(len(rows), np.float32)
-            critic.append({"real": rows, "source": source, "target": rng.permutation(source), "epsilon": epsilon})
+            critic.append(
+                {"real": rows, "source": source, "target": rng.permutation(source), "epsilon": epsilon}
+            )
         return {"critic": critic, "generator": critic[-1]}
 
     def _fake(self, generator: keras.Model, batch: Batch) -> Tensor:
@@ -128,9 +136,14 @@ class StarGAN(AdversarialModel):
         (real_scores, logits), (fake_scores, _) = self._discriminate_both(real, fake)
         logs = {"d_real": ops.mean(real_scores), "d_fake": ops.mean(fake_scores)}
         logs["d_class"] = self._classification(logits, batch["source"])
-        loss = self.objective.discriminator(real_scores, fake_scores) + self.classification_weight * logs["d_class"]
+        loss = (
+            self.objective.discriminator(real_scores, fake_scores)
+            + self.classification_weight * logs["d_class"]
+        )
         if self.objective.penalty_weight:
-            logs["penalty"] = gradient_penalty(lambda x: self._discriminate(x)[0], real, fake, batch["epsilon"])
+            logs["penalty"] = gradient_penalty(
+                lambda x: self._discriminate(x)[0], real, fake, batch["epsilon"]
+            )
             loss += self.objective.penalty_weight * logs["penalty"]
         return loss, {"d_loss": loss, **logs}
 
@@ -148,7 +161,9 @@ class StarGAN(AdversarialModel):
 
     @functools.cached_property
     def _translate(self) -> Inference:
-        return Inference(lambda x, target: to_uint8(self.call([to_float(x), target])), self.sampler, self.image_shape)
+        return Inference(
+            lambda x, target: to_uint8(self.call([to_float(x), target])), self.sampler, self.image_shape
+        )
 
     @functools.cached_property
     def _classify(self) -> Inference:
@@ -167,7 +182,9 @@ class StarGAN(AdversarialModel):
         Each image keeps its other attributes, as the discriminator's class head reads them.
         """
         kinds = {self.domains.label_sets[self.domains.locate(domain)[0]].kind for domain in (*on, *off)}
-        logits = self.classify(images) if "attributes" in kinds else np.zeros((len(images), self.domains.count))
+        logits = (
+            self.classify(images) if "attributes" in kinds else np.zeros((len(images), self.domains.count))
+        )
         return self.domains.edited(logits, on, off)
 
     def translate(self, images: Any, targets: Any) -> np.ndarray:

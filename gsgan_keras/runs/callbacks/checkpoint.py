@@ -79,7 +79,11 @@ class Checkpoint(Periodic):
         self._held.close()
         if kind is None and self._stop_signal:  # The script must not go on as if training had finished.
             print(f"Stopped at step {self.model.step}. The same command resumes from there.", file=sys.stderr)
-            raise KeyboardInterrupt if self._stop_signal == signal.SIGINT else SystemExit(128 + self._stop_signal)
+            raise (
+                KeyboardInterrupt
+                if self._stop_signal == signal.SIGINT
+                else SystemExit(128 + self._stop_signal)
+            )
 
     def _on_signal(self, number: int, frame: Any) -> None:
         if self._received == number == signal.SIGINT:  # A second Ctrl-C doesn't wait.
@@ -88,7 +92,10 @@ class Checkpoint(Periodic):
 
     def _open(self) -> None:
         model, folder = self.model, self.folder
-        fixed = self._fixed or {**_training_settings(model), **{k: self.params[k] for k in ("batch_size", "data")}}
+        fixed = self._fixed or {
+            **_training_settings(model),
+            **{k: self.params[k] for k in ("batch_size", "data")},
+        }
         folder.refuse_contradictions(fixed)
         damaged: list[Path] = []
         if folder.saved_steps() or history.read(folder, "checkpoint"):
@@ -96,7 +103,9 @@ class Checkpoint(Periodic):
             checkpoints.restore(model, arrays, folder.path)
         newest, oldest = model.replicas.workers_maximum([model.step, -model.step])
         if newest != -oldest:
-            raise UserError(f"The workers see different checkpoints in {folder.path}. They must share that folder.")
+            raise UserError(
+                f"The workers see different checkpoints in {folder.path}. They must share that folder."
+            )
         if not model.replicas.is_chief or model.step >= self.params["last_step"]:
             return
         for path in damaged:
@@ -148,6 +157,10 @@ def _training_settings(model: Any) -> dict[str, Any]:
         config = compiled[f"{part}_optimizer"]["config"]
         rate = config.get("inner_optimizer", {"config": config})["config"]["learning_rate"]
         if isinstance(rate, dict):  # A schedule's length may grow.
-            rate = rate["config"]["learning_rate"] if rate["class_name"] == LinearDecay.__name__ else rate["class_name"]
+            rate = (
+                rate["config"]["learning_rate"]
+                if rate["class_name"] == LinearDecay.__name__
+                else rate["class_name"]
+            )
         settings[f"{part}_learning_rate"] = float(f"{rate:.6g}") if isinstance(rate, float) else rate
     return settings

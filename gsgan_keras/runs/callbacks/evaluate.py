@@ -1,13 +1,75 @@
 """Scores during training."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gsgan_keras.runs import checkpoints, history
+from gsgan_keras.data import ImageSet
+from gsgan_keras.evaluation.protocol import same_protocol
+from gsgan_keras.runs import checkpoints, history, scoring
 from gsgan_keras.runs.callbacks.periodic import Periodic
+from gsgan_keras.runs.charts import METRIC_TITLES
+
+_LOWER_IS_BETTER = ("fid", "kid")
 
 
 class Evaluate(Periodic):
-    pass
+    """Scores the model, records the scores, and keeps the best state as `checkpoints/best.npz`.
+
+    The feature network is loaded before the first step, so one that can't be had costs no training.
+
+    Args:
+        run_dir: The run folder.
+        real: A dataset from `gs.load_data`, uint8 images or, for a GAN, a statistics file.
+        every: Steps between scores. The last step is scored too.
+        labels: The labels of an array of images. StarGAN needs them.
+        metrics: Any of "fid", "is", "kid", "precision" and "recall". The first decides what is best.
+        options: `feature_net`, `count` and `precision`, as for `Evaluator`.
+
+    Example:
+        >>> gs.callbacks.Evaluate("runs/mine", images, every=5000, feature_net="inception-torchvision")
+    """
+
+    def __init__(
+        self,
+        run_dir: str | Path,
+        real: ImageSet | np.ndarray | str | Path,
+        every: int = 5000,
+        *,
+        labels: np.ndarray | None = None,
+        metrics: Sequence[str] = ("fid",),
+        **options: Any,
+    ) -> None:
+        super().__init__(run_dir, every)
+        self._real, self._labels, self._options = real, labels, {"metrics": metrics, **options}
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        super().on_train_begin()
+        if not self.model.replicas.is_chief:
+            return
+        if isinstance(self._real, ImageSet):
+            self._score = scoring.scorer_for(
+                self.model, self._real, self._real.label_space.names, **self._options
+            )
+        else:
+            self._score = scoring.scorer(self.model, self._real, self._labels, **self._options)
+
+    def act(self, step: int) -> None:
+        scores = self._score()
+        metric = next(name for name in (*self._options["metrics"], *scores) if name in scores)
+        sign = 1 if metric in _LOWER_IS_BETTER else -1
+        rivals = [
+            record[metric]
+            for record in history.read(self.folder, "scores")
+            if record.get("best")
+            and metric in record
+            and same_protocol(record["protocol"], scores["protocol"])
+        ]
+        best = all(sign * scores[metric] < sign * rival for rival in rivals)
+        if best:
+            checkpoints.save(self.model, self.folder.checkpoint("best"))
+        history.append(self.folder, "scores", step, **scores, best=best)
+        shown = "  ".join(f"{name} {scores[name]:.4g}" for name in METRIC_TITLES if name in scores)
+        print(f"step {step:,}  {shown}{'  (best so far)' * best}", flush=True)

@@ -32,7 +32,9 @@ class Logs(Periodic):
 
     def on_train_begin(self, logs: Any = None) -> None:
         super().on_train_begin()
-        self._seconds = max((record["seconds"] for record in history.read(self.folder, "losses")), default=0.0)
+        self._seconds = max(
+            (record["seconds"] for record in history.read(self.folder, "losses")), default=0.0
+        )
         self._values: dict[str, list[float]] = collections.defaultdict(list)
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:

@@ -34,7 +34,9 @@ class Progress(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         step, last = self.model.step, self.params["last_step"]
         if step:
-            self._console.print(f"Resuming at step {step:,}." if step < last else f"Already at step {step:,}.")
+            self._console.print(
+                f"Resuming at step {step:,}." if step < last else f"Already at step {step:,}."
+            )
         if step < last:
             self._task = self._bar.add_task("compiling", total=last, completed=step)
             self._bar.start()
@@ -47,7 +49,9 @@ class Progress(keras.callbacks.Callback):
         if now > then:  # The first step is mostly compilation, so the clock starts after it.
             rate = (step - step_then) / (now - then)
             images = rate * self.params["batch_size"] * self.model.n_critic
-            text += f"  {images:,.0f} images/s  {datetime.timedelta(seconds=round((last - step) / rate))} left"
+            text += (
+                f"  {images:,.0f} images/s  {datetime.timedelta(seconds=round((last - step) / rate))} left"
+            )
         self._bar.update(self._task, completed=step, description=text)
         if self._bar.disable and (step == last or now - self._printed_at >= _SECONDS_BETWEEN_LINES):
             self._console.print(text, soft_wrap=True)

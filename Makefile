@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install quickstart test test-slow benchmark oracles
+
+install: .venv/.ready
+
+.venv/.ready: requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements.txt -e .
+	touch $@
+
+.venv/.ready-to-test: .venv/.ready requirements/test.txt
+	$(BIN)/pip install --quiet -r requirements.txt -r requirements/test.txt
+	touch $@
+
+# Side environments, each from requirements/NAME.txt.
+.envs/%/.ready: requirements/%.txt
+	$(PYTHON) -m venv .envs/$*
+	.envs/$*/bin/pip install --quiet -r $<
+	touch $@
+
+# TensorFlow 2.15 has no wheels for later Pythons.
+.envs/tfgan/.ready: PYTHON = python3.11
+
+quickstart: install
+	$(BIN)/python train.py --flagfile=configs/quickstart.cfg
+
+test: .venv/.ready-to-test .envs/jax/.ready .envs/litert/.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -q -n 2 --dist worksteal
+
+test-slow: .venv/.ready-to-test .envs/jax/.ready .envs/litert/.ready .envs/peers/.ready
+	$(BIN)/pytest -q -m slow
+
+benchmark: install .envs/peers/.ready
+	$(BIN)/python -m benchmarks.speed --peer_python=.envs/peers/bin/python
+
+# Records what tensorflow-gan computes, for the tests to compare with.
+oracles: .envs/tfgan/.ready
+	.envs/tfgan/bin/python tests/oracles/record_tfgan.py

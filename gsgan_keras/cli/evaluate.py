@@ -1,0 +1,182 @@
+"""Usage: gsgan evaluate --real=SOURCE (--run_dir=FOLDER | --fake=SOURCE) [--flag=value ...]
+
+Scores a run, or any set of images, against real images. A run's scores are added to its history.
+"""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from gsgan_keras import files
+from gsgan_keras.cli import common
+from gsgan_keras.errors import UserError
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string(
+        "real", None, f"The real images ({common.SOURCES}), or an .npz of mu and sigma.", values
+    )
+    common.define_run_flags(values)
+    flags.DEFINE_string("fake", None, "In place of --run_dir: images or statistics, as for --real.", values)
+    flags.DEFINE_integer(
+        "count", 50_000, "The most images from each side.", lower_bound=2, flag_values=values
+    )
+    flags.DEFINE_string(
+        "feature_net",
+        "inception",
+        "inception, inception-torchvision, dinov2, dinov2-base or dinov2-small; NAME:PATH for a local copy; or a path.",
+        values,
+    )
+    flags.DEFINE_list(
+        "metrics",
+        None,
+        "Any of fid, is, kid, precision and recall. By default all, or fid for StarGAN.",
+        values,
+    )
+    flags.DEFINE_integer("seed", 0, "The source of a run's latents.", lower_bound=0, flag_values=values)
+    flags.DEFINE_integer(
+        "image_size",
+        None,
+        "Without a run: the size for both sides. By default, that of --real.",
+        flag_values=values,
+    )
+    flags.DEFINE_string("split", None, "The split of --real: train, val, test or all.", values)
+    flags.DEFINE_string(
+        "attribute_file", None, "For StarGAN: the attributes of --real, as in training.", values
+    )
+    flags.DEFINE_bool("skip_bad_images", False, "Name and leave out files that can't be decoded.", values)
+    flags.DEFINE_string("save_statistics", None, "Write the mu and sigma of --real to this .npz.", values)
+    common.define_precision_flag(values, "auto runs inception-torchvision, and a run trained so, in bfloat16")
+    common.define_output_flags(values, None, "A .json file for the scores and their protocol.")
+
+
+@contextlib.contextmanager
+def _progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
+    task = bar.add_task("")
+
+    def show(what: str, done: int, total: int) -> None:
+        bar.start()  # Only now, since decoding has a bar of its own.
+        bar.update(task, description=what, completed=done, total=total)
+
+    try:
+        yield show
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+
+
+def _load(source: str, values: flags.FlagValues, preprocessing: Any, **options: Any) -> Any:
+    """An `ImageSet`, or the path of a statistics file."""
+    from gsgan_keras import data, evaluation
+
+    if evaluation.is_statistics_file(source):
+        return Path(source)
+    options = {"labels": False, "sizes": (), "skip_bad_images": values.skip_bad_images, **options}
+    images = data.load(source, preprocessing, **options)
+    print(f"{source}: {images.describe()}")
+    return images
+
+
+def _score_sources(values: flags.FlagValues, options: dict[str, Any]) -> dict[str, Any]:
+    from gsgan_keras import data, evaluation
+
+    real = _load(values.real, values, data.Preprocessing(values.image_size), split=values.split)
+    size = values.image_size if isinstance(real, Path) else real.preprocessing.image_size
+    fake = values.fake and _load(values.fake, values, data.Preprocessing(size))
+    if not isinstance(real, Path):
+        real, options["fingerprint"] = real.images, real.fingerprint
+    if values.save_statistics:
+        evaluator = evaluation.Evaluator(real, **options)
+        evaluator.save_statistics(values.save_statistics)
+        print(f"Wrote {values.save_statistics}.")
+        options["feature_net"] = evaluator.feature_net
+    return evaluation.evaluate(real, getattr(fake, "images", fake), **options) if fake else {}
+
+
+def _score_run(values: flags.FlagValues, options: dict[str, Any]) -> dict[str, Any]:
+    from gsgan_keras.runs import history, report, scoring
+    from gsgan_keras.runs.folder import RunFolder
+    from gsgan_keras.training.stargan import StarGAN
+
+    trained = common.open_run(values, values.precision)
+    first, faults, translates = 0, [], isinstance(trained.model, StarGAN)
+    for dataset in trained.datasets:  # A joint run is scored on whichever of its datasets --real is.
+        space = dataset.label_space
+        labels = {
+            "labels": space.kind != "none",
+            "attribute_file": values.attribute_file,
+            "split": values.split,
+        }
+        try:
+            real = _load(
+                values.real,
+                values,
+                dataset.preprocessing,
+                attributes=space.names * (space.kind == "attributes"),
+                **labels,
+            )
+        except UserError as error:
+            faults.append(str(error))
+        else:
+            if not translates or isinstance(real, Path) or real.label_space.names == space.names:
+                break
+            faults.append(
+                f"{values.real} doesn't have the run's domains ({', '.join(space.names)}). Give a --real that does."
+            )
+        first += len(space.names)
+    else:
+        raise UserError(faults[0])
+
+    if isinstance(real, Path):
+        scores = scoring.scorer(trained.model, real, seed=values.seed, **options)()
+    else:
+        scores = scoring.scorer_for(trained.model, real, space.names, first, seed=values.seed, **options)()
+    with contextlib.suppress(OSError):  # The folder may be someone else's, and read-only.
+        folder = RunFolder(trained.path)
+        history.append(folder, "scores", trained.model.step, **scores)
+        report.write_report(folder)
+    return scores
+
+
+def run(values: flags.FlagValues) -> None:
+    common.require(values, "real")
+    if values.run_dir and (values.fake or values.save_statistics or values.image_size):
+        raise UserError(
+            "--run_dir doesn't go with --fake, --save_statistics or --image_size. Leave out one side."
+        )
+    if not (values.run_dir or values.fake or values.save_statistics):
+        raise UserError("There is nothing to score. Pass --run_dir or --fake.")
+    out = common.output_path(values) if values.out else None
+    if values.save_statistics:
+        files.refuse_existing(Path(values.save_statistics), values.overwrite)
+    common.start_backend()
+    from gsgan_keras.runs.charts import METRIC_TITLES
+
+    options = {
+        name: values[name].value
+        for name in ("feature_net", "metrics", "count", "precision")
+        if values[name].value
+    }
+    with _progress_bar() as options["progress"]:
+        scores = (_score_run if values.run_dir else _score_sources)(values, options)
+    if not scores:
+        return
+    for name in (*METRIC_TITLES, "real_classification_error"):
+        if name in scores:
+            each = ", ".join(
+                f"{domain} {value:.4g}" for domain, value in scores.get(f"{name}_per_domain", {}).items()
+            )
+            print(f"{name} {scores[name]:.4g}" + (f"  ({each})" if each else ""))
+    print(common.describe_protocol(scores["protocol"]))
+    if out:
+        with files.atomic(out) as scratch:
+            scratch.write_text(json.dumps(scores, indent=2) + "\n", encoding="utf-8")
