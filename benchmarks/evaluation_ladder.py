@@ -1,6 +1,7 @@
 """Scores ever worse copies of real images: python benchmarks/evaluation_ladder.py FOLDER"""
 
 import argparse
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -30,12 +31,13 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=500, help="images a side")
     parser.add_argument("--feature_net", default="inception-torchvision")
     parser.add_argument("--precision", default="auto")
+    parser.add_argument("--rows", type=int, help="stop after this many")
     options = parser.parse_args()
     paths = shuffled_files(options.folder)
     real = read(paths[0::2][: options.count])
     evaluator = Evaluator(real, feature_net=options.feature_net, precision=options.precision)
     print("| the other half | " + " | ".join(ALL_METRICS) + " |")
-    for name, images in rungs(paths[1::2], options.count):
+    for name, images in itertools.islice(rungs(paths[1::2], options.count), options.rows):
         scores = evaluator.score(images)
         cells = (f"{scores.get(metric, np.nan):.4f}" for metric in ALL_METRICS)
         print(f"| {name} | " + " | ".join(cells) + " |", flush=True)

@@ -48,10 +48,12 @@ def pytorch_fid(real: list[Path], fake: list[Path]) -> dict:
     workers = min(os.cpu_count() or 1, 8)  # With batches of 50, its command's defaults.
     start = time.perf_counter()
     sides = [fid_score.calculate_activation_statistics(x, model, num_workers=workers) for x in (real, fake)]
+    features = time.perf_counter() - start
     # It passes `disp=False`, which newer SciPy does not take.
     with mock.patch.object(scipy.linalg, "sqrtm", lambda x, disp=True: sqrtm(x) if disp else (sqrtm(x), 0)):
         fid = fid_score.calculate_frechet_distance(*sides[0], *sides[1])
-    return {"name": "pytorch-fid, float32", "seconds": time.perf_counter() - start, "fid": float(fid)}
+    seconds = time.perf_counter() - start
+    return {"name": "pytorch-fid, float32", "seconds": seconds, "fid": float(fid), "root": seconds - features}
 
 
 def race(folder: Path, count: int, scratch: Path) -> None:
@@ -77,6 +79,7 @@ def race(folder: Path, count: int, scratch: Path) -> None:
     for row in results:
         speed = f"{2 * count / row['seconds']:.1f} | {peer['seconds'] / row['seconds']:.2f}"
         print(f"| {row['name']} | {row['seconds']:.1f} | {speed} | {row['fid']:.4f} |")
+    print(f"Of pytorch-fid's time, {peer['root']:.1f} s is its matrix square root.")
     print(f"The default's FID differs from float32's by {default['fid'] / exact['fid'] - 1:+.3%}.")
     print(f"A second evaluation, with the real features cached, took {default['again']:.1f} s.")
 

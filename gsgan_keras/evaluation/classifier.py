@@ -10,7 +10,7 @@ from gsgan_keras.errors import UserError
 from gsgan_keras.evaluation.images import check_images
 
 BATCH_SIZE = 64
-MOST_STEPS = 2500
+MOST_STEPS = 1500
 MOST_EPOCHS = 20
 FEWEST_STEPS = 100
 
@@ -32,7 +32,7 @@ def train_classifier(
         images: uint8, (count, height, width, 1 or 3). A memory map is read a batch at a time.
         labels: Classes, (count,), or independent attributes as 0 and 1, (count, attributes).
         num_classes: By default, one more than the highest label.
-        steps: Updates on 64 images each. By default 20 epochs, but between 100 and 2,500 steps.
+        steps: Updates on 64 images each. By default 20 epochs, but between 100 and 1,500 steps.
         seed: Decides the first weights and the batches.
         rows: The images to train on; by default, all.
 

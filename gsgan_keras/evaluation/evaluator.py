@@ -69,7 +69,7 @@ class Evaluator:
         if self._images is not None:
             self._check_shape(self._images.image_shape)
         elif self._real.protocol:
-            self._check_shape((*self._real.protocol["image_size"], 1))
+            self._check_shape((*self._real.protocol["image_size"], self._real.protocol["channels"]))
 
     def score(self, fake: Fake) -> dict[str, Any]:
         """One float for each metric, and the "protocol", ready for JSON.

@@ -30,7 +30,7 @@ class FeatureSet:
 
     Attributes:
         label: Names the set in messages.
-        protocol: The network's protocol, with the set's "count" and "images" hash. Empty if not known.
+        protocol: The network's protocol, with the set's "count", and more if cached. Empty if not known.
         features: (count, dimensions), or None where there are only statistics.
         logits: (count, classes), or None.
         entry: Where to cache the slow parts, if anywhere.
@@ -77,7 +77,8 @@ class FeatureSet:
         cls, label: str, net: FeatureNet, images: Subset, progress: Progress | None
     ) -> "FeatureSet":
         """Runs the network only if these pixels have not been through it under this protocol before."""
-        protocol = net.protocol(images.image_shape) | {"count": len(images), "images": images.content_hash}
+        protocol = net.protocol(images.image_shape)
+        protocol |= {"channels": images.image_shape[-1], "count": len(images), "images": images.content_hash}
         entry = cache.Entry(protocol)
 
         def extract() -> np.ndarray:

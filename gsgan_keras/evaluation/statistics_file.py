@@ -51,11 +51,9 @@ def _check(mean: np.ndarray, covariance: np.ndarray, protocol: object) -> None:
         raise ValueError(f"mu is {mean.shape} and sigma is {covariance.shape}, not (D,) and (D, D)")
     if not (np.isfinite(mean).all() and np.isfinite(covariance).all()):
         raise ValueError("they hold NaN or infinity")
-    if covariance.diagonal().min() < -(slack := 1e-3 * np.abs(covariance).max()) or not np.allclose(
-        covariance, covariance.T, atol=slack
-    ):
+    slack = 1e-3 * np.abs(covariance).max()
+    if covariance.diagonal().min() < -slack or np.abs(covariance - covariance.T).max() > slack:
         raise ValueError("sigma is not a covariance matrix")
-    if not isinstance(protocol, dict) or (
-        protocol and not (protocol.keys() >= set(FEATURE_KEYS) and isinstance(protocol.get("count"), int))
-    ):
+    keys = {*FEATURE_KEYS, "channels", "count"}
+    if not isinstance(protocol, dict) or (protocol and not keys <= protocol.keys()):
         raise ValueError("their protocol is incomplete")

@@ -158,6 +158,12 @@ def test_statistics_files_stand_in_for_either_side(net, real, fake, tmp_path):
         Evaluator(paths[0], feature_net=net, metrics=["fid", "kid"])
 
 
+def test_grey_images_score_like_their_rgb_copies(net, real, fake, tmp_path):
+    Evaluator(real.repeat(3, axis=-1), feature_net=net).save_statistics(tmp_path / "rgb.npz")
+    expected = evaluate(real, fake, feature_net=net)["fid"]
+    assert evaluate(tmp_path / "rgb.npz", fake, feature_net=net)["fid"] == pytest.approx(expected)
+
+
 def test_another_tools_statistics_are_read_and_flagged(net, real, fake, tmp_path):
     features = net.features(real)
     np.savez_compressed(tmp_path / "theirs.npz", mu=features.mean(0), sigma=np.cov(features, rowvar=False))

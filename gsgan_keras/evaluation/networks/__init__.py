@@ -110,7 +110,7 @@ def _describes_dinov2(config: Path) -> bool:
 
 
 def _ways_forward(name: str, location: str, network: Network, error: Exception) -> str:
-    cause = str(error).strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
+    cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".") or type(error).__name__
     if isinstance(error, KeyError):
         cause = f"it has no {cause}"
     if isinstance(error, ModuleNotFoundError) and error.name in _INSTALL:
@@ -119,7 +119,7 @@ def _ways_forward(name: str, location: str, network: Network, error: Exception) 
         remedy = f"Get a copy and pass --feature_net={name}:PATH, where PATH is {network.local_copy}"
     else:
         remedy = "Load it in Python and pass the model as feature_net="
-    others = ", ".join(other for other in NETWORKS if other != name)
+    others = ", ".join(other for other, entry in NETWORKS.items() if entry.load is not network.load)
     return (
         f"Can't load the feature network {name} from {location} ({cause}). {remedy}; or choose another "
         f"network ({others}), whose scores compare only with its own; or train with --evaluate_every=0."

@@ -66,7 +66,9 @@ class KerasFeatureNet(FeatureNet):
         makes up. The answer is rounded, so that other hardware gives the same one.
         """
         random = np.random.RandomState(0)
-        answer = self.features(random.randint(0, 256, (2, *image_shape), dtype="uint8")).astype("float64")
+        channels = 3 if self.input.shape[-1] == 3 else image_shape[-1]
+        probe = random.randint(0, 256, (2, *image_shape[:2], channels), dtype="uint8")
+        answer = self.features(probe).astype("float64")
         sums = [np.abs(answer).sum(), (np.abs(answer) * random.rand(*answer.shape)).sum(), answer.max()]
         digest = hashlib.sha256(f"{answer.shape} {[f'{value:.3e}' for value in sums]}".encode())
         for weight in self.model.get_weights():

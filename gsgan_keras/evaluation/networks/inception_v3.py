@@ -57,7 +57,7 @@ class InceptionV3:
 
     def __call__(self, images: Tensor) -> tuple[Tensor, Tensor]:
         # The second layer takes small differences of large, smooth values. In bfloat16 it alone would
-        # cause three quarters of the features' error, for a 3% saving, so the cast comes after it.
+        # triple the features' error, for a small saving, so the cast comes after it.
         x = self._conv(images, "Conv2d_1a_3x3", padding="valid", strides=2)
         x = ops.cast(self._conv(x, "Conv2d_2a_3x3", padding="valid"), self.dtype)
         x = _max_pool(self._conv(x, "Conv2d_2b_3x3"))
