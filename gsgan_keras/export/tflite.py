@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -35,13 +36,11 @@ def write(subject: Subject, form: Form, quantize: str, path: Path) -> None:
         try:
             path.write_bytes(converter.convert())
         except Exception as error:  # The converter's error class is not public.
-            missing = {
-                line.partition(":")[2].strip() for line in str(error).splitlines() if "TF Select ops:" in line
-            }
+            missing = re.findall(r"^(?:TF Select|Custom) ops: (.+)", str(error), re.MULTILINE)
             if not missing:
                 raise
             raise UserError(
-                f"TFLite has no built-in form of {', '.join(sorted(missing))}, which the generator uses. "
+                f"TFLite has no built-in form of {', '.join(missing)}, which the generator uses. "
                 "Replace that, or export a SavedModel."
             ) from None
     with zipfile.ZipFile(path, "a") as archive:  # TFLite's way to attach files: a zip after the model.

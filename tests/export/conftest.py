@@ -11,16 +11,6 @@ from tests.export import checks
 CROP = gs.Preprocessing(32, 3, crop_fraction=0.8)
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: takes minutes, and runs only with -m slow")
-
-
-def pytest_collection_modifyitems(config, items):
-    if not config.option.markexpr:
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
-
-
 class Exports:
     """A model, whose exports are each made once."""
 
