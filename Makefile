@@ -30,7 +30,7 @@ test: .venv/.ready-to-test .envs/jax/.ready .envs/litert/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 test-slow: .venv/.ready-to-test .envs/jax/.ready .envs/litert/.ready .envs/peers/.ready
 	$(BIN)/pytest -q -m slow

@@ -9,6 +9,7 @@ if "gsgan_launcher" not in sys.modules:
     from gsgan_keras.data import load as load_data
     from gsgan_keras.errors import UserError
     from gsgan_keras.evaluation import Evaluator, TranslationEvaluator, evaluate
+    from gsgan_keras.export import export_model
     from gsgan_keras.layers.normalization import ConditionalBatchNorm
     from gsgan_keras.layers.shortcuts import GatedShortcut
     from gsgan_keras.layers.spectral_normalization import SpectralNormalization
@@ -49,6 +50,7 @@ __all__ = [
     "build_stargan_generator",
     "callbacks",
     "evaluate",
+    "export_model",
     "init_from",
     "load_data",
     "load_run",

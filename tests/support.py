@@ -101,7 +101,8 @@ def assert_close(ours, theirs, tolerance, name=""):
     """Relative to the size of the whole array, since single entries may be near zero."""
     ours, theirs = np.asarray(ours, np.float64), np.asarray(theirs, np.float64)
     assert ours.shape == theirs.shape, name
-    assert np.linalg.norm(ours - theirs) <= tolerance * np.linalg.norm(theirs) + 1e-6, name
+    error, size = np.linalg.norm(ours - theirs), np.linalg.norm(theirs)
+    assert error <= tolerance * size + 1e-6, f"{name}: off by {error:.3g} in {size:.3g}"
 
 
 def side_python(name):

@@ -67,7 +67,7 @@ class TrainConfig:
     evaluate_every: int = 0
     evaluate_count: int = 50_000
     feature_net: str = "inception"
-    metrics: tuple[str, ...] = ("fid", "is")
+    metrics: tuple[str, ...] = ("fid",)
 
     given: tuple[str, ...] = ()  # Not a flag: the fields that the user set.
 

@@ -119,6 +119,8 @@ def write_report(folder: RunFolder) -> None:
         parts.append(f"<h2>Config</h2>{_table(item for item in shown.items() if item[1] not in (None, ''))}")
     head = f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{title}</title>'
     body = "".join(parts)
-    page = f'<!doctype html><html lang="en"><head>{head}<style>{_STYLE}</style></head><body>{body}</body></html>'
+    page = (
+        f'<!doctype html><html lang="en"><head>{head}<style>{_STYLE}</style></head><body>{body}</body></html>'
+    )
     with files.atomic(folder.report) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")

@@ -11,6 +11,7 @@ import keras
 from gsgan_keras import backend
 from gsgan_keras.data import LabelSpace, Preprocessing
 from gsgan_keras.errors import UserError
+from gsgan_keras.networks import resnet, stargan  # noqa: F401 (they register the layers that runs name)
 from gsgan_keras.networks.precision import in_float32
 from gsgan_keras.runs import checkpoints
 from gsgan_keras.runs.folder import RunFolder

@@ -1,0 +1,130 @@
+"""What a run shows of itself: scores, the best checkpoint, TensorBoard, the report and comparisons."""
+
+import re
+
+import keras
+import numpy as np
+import pytest
+from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import gsgan_keras as gs
+from gsgan_keras.runs import history, pictures, scoring
+from gsgan_keras.runs.comparison import Comparison
+from gsgan_keras.runs.folder import RunFolder
+from tests.support import random_images, small_gan
+
+IMAGES, LABELS = random_images(30), np.arange(30) % 3
+NAMES = ["<script>alert(1)</script>", "$\\frac{", "ñandú 猫"]
+
+
+def mean_colours():
+    return keras.Sequential([keras.Input((8, 8, 3)), keras.layers.GlobalAveragePooling2D()])
+
+
+def fit(folder, gan, **options):
+    callbacks = [
+        gs.callbacks.Report(folder),
+        gs.callbacks.Checkpoint(folder, every=1, keep=1, names=NAMES, settings={"note": NAMES[0]}),
+        gs.callbacks.Logs(folder, every=2),
+        gs.callbacks.Samples(folder, every=3),
+        gs.callbacks.Evaluate(
+            folder, IMAGES, every=2, **{"feature_net": mean_colours(), "count": 30, **options}
+        ),
+        gs.callbacks.Progress(),
+    ]
+    gan.fit(IMAGES, LABELS, batch_size=4, steps_per_epoch=7, callbacks=callbacks, verbose=0)
+    return RunFolder(folder)
+
+
+def test_a_run_records_scores_its_best_state_tensorboard_and_a_report(tmp_path, capsys):
+    folder = fit(tmp_path, small_gan(compile={"g_learning_rate": -0.05}))  # It gets worse.
+    assert re.search(r"step 7/7  D \S+  G \S+  [\d,]+ images/s  0:00:00 left", capsys.readouterr().out)
+    scores = {record["step"]: record["fid"] for record in history.scores(folder)}
+    assert list(scores) == [2, 4, 6, 7]
+    best = gs.load_run(tmp_path, "best").model
+    assert best.step == min(scores, key=scores.get) < 7
+    assert scoring.scorer(best, IMAGES, feature_net=mean_colours(), count=30)()["fid"] == pytest.approx(
+        scores[best.step]
+    )
+
+    events = EventAccumulator(str(folder.tensorboard)).Reload()
+    assert [event.step for event in events.Scalars("losses/d_loss")] == [2, 4, 6, 7]
+    assert (
+        events.Images("samples")[-1].encoded_image_string
+        == (folder.samples / "step-00000007.png").read_bytes()
+    )
+
+    page = folder.report.read_text(encoding="utf-8")
+    assert all(f"<h2>{title}</h2>" in page for title in ("Samples", "Scores", "Training", "Config"))
+    assert "<script" not in page and "&lt;script&gt;" in page
+    assert all(source.startswith("data:") for source in re.findall(r'(?:src|href)="([^"]*)', page))
+
+
+@pytest.mark.parametrize("collapsed", [False, True])
+def test_the_report_warns_when_diversity_collapses(collapsed, tmp_path):
+    gan = small_gan(compile={"g_learning_rate": 0.0})
+    gan.generator.weights[0].assign(gan.generator.weights[0] * (0 if collapsed else 20))
+    assert ("Diversity has collapsed" in fit(tmp_path, gan).report.read_text(encoding="utf-8")) == collapsed
+
+
+def test_a_feature_network_that_cannot_be_had_is_found_out_before_the_first_step(tmp_path):
+    gan = small_gan()
+    with pytest.raises(gs.UserError, match="nowhere"):
+        fit(tmp_path, gan, feature_net=f"inception:{tmp_path}/nowhere")
+    assert gan.step == 0
+
+
+def test_scored_samples_have_the_real_shares_of_classes():
+    gan, asked = small_gan(), []
+    stream = gan.stream
+    gan.stream = lambda count, labels, seed: asked.append(labels) or stream(count, labels, seed)
+    scoring.scorer(gan, IMAGES, np.array([0] * 27 + [2] * 3), feature_net=mean_colours(), count=20)()
+    assert np.bincount(asked[0]).tolist() == [18, 0, 2]
+
+
+def scored_run(path, fid, protocol=None, step=100, **settings):
+    folder = RunFolder(path)
+    folder.write_manifest(
+        {"settings": {"run_dir": str(path), **settings}, "fixed": {}, "model": {}, "datasets": []}
+    )
+    history.append(folder, "losses", step, seconds=60.0)
+    for at, value in ((step // 2, 2 * fid), (step, fid)):
+        history.append(folder, "scores", at, fid=value, protocol=protocol or {"network": "a"})
+    return path
+
+
+def test_comparison_groups_trials_and_gives_the_papers_mean_and_deviation(tmp_path):
+    # The conditional CIFAR-100 trials of the paper's Table 4.
+    trials = {"gated": (10.10, 10.74, 10.52), "$\\identity": (13.17, 13.20, 13.01)}
+    runs = [
+        scored_run(tmp_path / f"{len(name)}{seed}", fid, shortcut=name, seed=seed, width=8)
+        for name, fids in trials.items()
+        for seed, fid in enumerate(fids)
+    ]
+    comparison = Comparison(runs)
+    assert list(comparison.groups) == [f"shortcut={name}" for name in trials]
+    found = [float(value) for value in re.findall(r"(?:mean|std) +\| +\| (\S+)", comparison.table())]
+    assert found == pytest.approx([10.45, 0.33, 13.13, 0.10], abs=0.006)
+    figure = comparison.figure(by_time=True)
+    figure.savefig(tmp_path / "figure.png")
+    np.testing.assert_allclose(figure.axes[0].lines[3].get_xydata(), [[0.5, 20.907], [1, 10.453]], atol=1e-3)
+
+
+def test_comparison_mixes_neither_protocols_nor_steps(tmp_path):
+    first = scored_run(tmp_path / "a", 10.0)
+    with pytest.raises(gs.UserError, match=r"network \(a and b\)"):
+        Comparison([first, scored_run(tmp_path / "b", 9.0, {"network": "b"})])
+    assert (
+        "no mean: the steps differ" in Comparison([first, scored_run(tmp_path / "c", 9.0, step=50)]).table()
+    )
+
+
+def test_grids_and_sheets_put_each_image_in_its_cell():
+    images = random_images(6, 64)
+    grid = np.asarray(pictures.grid(images[:5]))
+    np.testing.assert_array_equal(grid[64:, 64:128], images[4])
+    assert not grid[64:, 128:].any()
+    sheet = pictures.sheet(images.reshape(2, 3, 64, 64, 3), NAMES[1:], ["a", "b", "c"])
+    np.testing.assert_array_equal(np.asarray(sheet)[-64:, -64:], images[5])
+    assert isinstance(sheet, Image.Image) and np.asarray(sheet)[:, :-192].min() < 100
