@@ -8,7 +8,7 @@ from keras import ops
 
 from gsgan_keras.backend import Tensor
 from gsgan_keras.layers.base import Layer, Shape, fan_in_uniform, serializable
-from gsgan_keras.layers.resampling import convolve, upsample
+from gsgan_keras.layers.resampling import convolve, convolve_halving, upsample
 
 
 @serializable
@@ -64,6 +64,18 @@ class Convolution(Layer):
         if "kernel_initializer" in config:
             config["kernel_initializer"] = keras.initializers.serialize(self.kernel_initializer)
         return config
+
+
+@serializable
+class HalvingConvolution(Convolution):
+    """A zero-padded 4x4 convolution of stride 2."""
+
+    def __init__(self, filters: int, use_bias: bool = True, **kwargs: Any) -> None:
+        super().__init__(filters, 1, "down", use_bias, fan_in_uniform(), **kwargs)
+        self.kernel_size = 4
+
+    def call(self, x: Tensor) -> Tensor:
+        return self._biased(convolve_halving(x, ops.convert_to_tensor(self.kernel)))
 
 
 @serializable

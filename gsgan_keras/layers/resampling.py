@@ -9,6 +9,7 @@ from keras import ops
 from gsgan_keras import backend
 from gsgan_keras.backend import Tensor
 from gsgan_keras.layers import winograd
+from gsgan_keras.layers.windows import gather_windows
 
 # A 3-tap filter next to a 2-tap box is one 4-tap filter.
 _WITH_BOX = np.eye(4, 3) + np.eye(4, 3, -1)
@@ -52,6 +53,18 @@ def _convolve_to_few_channels(x: Tensor, kernel: Tensor) -> Tensor:
     return ops.reshape(ops.transpose(blocks, (0, 2, 1, 3)), (-1, height, width, channels))
 
 
+def convolve_halving(x: Tensor, kernel: Tensor) -> Tensor:
+    """A zero-padded 4x4 convolution of stride 2."""
+    batch, height, width, _ = x.shape
+    filters = kernel.shape[-1]
+    known = backend.on_cpu_kernels() and batch and height and width and height % 2 == width % 2 == 0
+    if known and batch * height * width // 4 <= filters:
+        # With more filters than output pixels, the CPU's convolution spends its time repacking the kernel.
+        y = ops.matmul(gather_windows(x, 4, 2), ops.reshape(ops.cast(kernel, x.dtype), (-1, filters)))
+        return ops.reshape(y, (batch, height // 2, width // 2, filters))
+    return _convolve(x, kernel, 2)
+
+
 def convolve(x: Tensor, kernel: Tensor, resample: str | None = None) -> Tensor:
     """A zero-padded convolution, after a nearest-neighbour "up" or before an average-pooling "down".
 
@@ -65,7 +78,7 @@ def convolve(x: Tensor, kernel: Tensor, resample: str | None = None) -> Tensor:
     if backend.on_cpu_kernels() and winograd.is_faster(x, kernel, resample):
         return winograd.convolve(x, kernel, resample)
     if resample == "down":
-        return _convolve(x, _mix_taps(kernel, _WITH_BOX / 2, _WITH_BOX / 2), 2)
+        return convolve_halving(x, _mix_taps(kernel, _WITH_BOX / 2, _WITH_BOX / 2))
     if resample == "up":
         flipped = ops.swapaxes(_mix_taps(kernel, _WITH_BOX[::-1], _WITH_BOX[::-1]), 2, 3)
         return ops.conv_transpose(x, ops.cast(flipped, x.dtype), 2, "same", data_format="channels_last")

@@ -12,6 +12,7 @@ import numpy as np
 from keras import ops
 
 from gsgan_keras.backend import Tensor
+from gsgan_keras.layers.windows import gather_windows
 
 _TILE = 4
 _POINTS = (0, 1, -1, 1.5, -1.5)  # And infinity. Symmetry is what lets resampling cancel the point -1.
@@ -67,12 +68,7 @@ def convolve(x: Tensor, kernel: Tensor, resample: str | None) -> Tensor:
     )
     points, rows, columns = of_kernel.shape[0], height // stride, width // stride
 
-    # The padded pixel at each (place in the tile, tile).
-    down, across, image, row, column = np.ix_(*map(range, (span, span, batch, rows, columns)))
-    pixel = (image * (height + 2) + row * stride + down) * (width + 2) + column * stride + across
-    padded = ops.reshape(ops.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), (-1, channels))
-    tiles = ops.reshape(ops.take(padded, pixel.ravel().astype("int32"), axis=0), (span**2, -1))
-
+    tiles = gather_windows(x, span, stride, by_place=True)
     tiles = ops.reshape(ops.matmul(of_inputs, tiles), (points, -1, channels))
     kernels = ops.reshape(ops.matmul(of_kernel, ops.reshape(kernel, (9, -1))), (points, channels, filters))
     y = ops.matmul(of_outputs, ops.reshape(ops.matmul(tiles, kernels), (points, -1)))

@@ -8,7 +8,7 @@ from keras import layers
 from gsgan_keras.backend import Tensor
 from gsgan_keras.errors import look_up
 from gsgan_keras.layers.base import fan_in_uniform
-from gsgan_keras.layers.convolution import Convolution, LabelConvolution
+from gsgan_keras.layers.convolution import Convolution, HalvingConvolution, LabelConvolution
 from gsgan_keras.layers.glue import LeakyReLU
 from gsgan_keras.layers.normalization import InstanceNorm
 from gsgan_keras.layers.shortcuts import GatedShortcut, IdentityShortcut
@@ -23,9 +23,9 @@ def _convolution(filters: int, size: int, name: str, dtype: str | None = None) -
     )
 
 
-def _strided(kind: type[keras.Layer], filters: int, use_bias: bool, name: str) -> keras.Layer:
-    return kind(
-        filters, 4, 2, "same", data_format="channels_last", use_bias=use_bias,
+def _doubling(filters: int, name: str) -> keras.Layer:
+    return layers.Conv2DTranspose(
+        filters, 4, 2, "same", data_format="channels_last", use_bias=False,
         kernel_initializer=fan_in_uniform(), name=name,
     )  # fmt: skip
 
@@ -66,7 +66,7 @@ def build_stargan_generator(
 
     x = _norm_relu(LabelConvolution(width, name="stem")([image, target]), "stem_norm")
     for index, filters in enumerate((2 * width, 4 * width), 1):
-        x = _norm_relu(_strided(layers.Conv2D, filters, False, f"down{index}")(x), f"down{index}_norm")
+        x = _norm_relu(HalvingConvolution(filters, False, name=f"down{index}")(x), f"down{index}_norm")
     for index in range(1, residual_blocks + 1):
         block = f"block{index}"
         features = _norm_relu(_convolution(4 * width, 3, f"{block}_conv1")(x), f"{block}_norm1")
@@ -79,7 +79,7 @@ def build_stargan_generator(
             join = shortcut(4 * width)
         x = join([x, features])
     for index, filters in enumerate((2 * width, width), 1):
-        x = _norm_relu(_strided(layers.Conv2DTranspose, filters, False, f"up{index}")(x), f"up{index}_norm")
+        x = _norm_relu(_doubling(filters, f"up{index}")(x), f"up{index}_norm")
     output = layers.Activation("tanh", dtype="float32", name="output")(
         _convolution(channels, 7, "image_conv")(x)
     )
@@ -106,7 +106,7 @@ def build_stargan_discriminator(
     check_image_size(image_size)
     x = image = keras.Input((image_size, image_size, channels), dtype="float32", name="image")
     for level in range(min(int(math.log2(image_size)) - 1, 6)):
-        x = _strided(layers.Conv2D, (width or 64) * 2**level, True, f"conv{level + 1}")(x)
+        x = HalvingConvolution((width or 64) * 2**level, name=f"conv{level + 1}")(x)
         x = LeakyReLU(0.01, name=f"relu{level + 1}")(x)
     patches = _convolution(1, 3, "patches", "float32")(x)
     # A convolution as large as its input is a dense layer.

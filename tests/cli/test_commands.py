@@ -126,8 +126,8 @@ def write_images(folder, count, height, width):
 def test_the_joint_config_on_the_real_layouts(gsgan, feature_net, tmp_path):
     write_images(tmp_path / "data/celeba/img_align_celeba", 12, 218, 178)
     names = ["Bald", "Black_Hair", "Blond_Hair", "Brown_Hair", "Male", "Young"]
-    rows = (f"{i + 1:06d}.jpg " + " ".join(f"{1 if on else -1:2d}" for on in (0, i % 3 == 0, i % 3 == 1, i % 3 == 2, i % 2, i < 6))
-            for i in range(12))  # fmt: skip
+    truth = [(0, i % 3 == 0, i % 3 == 1, i % 3 == 2, i % 2, i < 6) for i in range(12)]
+    rows = (f"{i:06d}.jpg " + " ".join(" 1" if on else "-1" for on in row) for i, row in enumerate(truth, 1))
     (tmp_path / "data/celeba/list_attr_celeba.txt").write_text(
         "\r\n".join(["12", " ".join(names) + " ", *rows])
     )

@@ -7,7 +7,7 @@ from keras import layers
 import gsgan_keras as gs
 from gsgan_keras import backend
 from gsgan_keras.layers import resampling, winograd
-from gsgan_keras.layers.convolution import Convolution, LabelConvolution
+from gsgan_keras.layers.convolution import Convolution, HalvingConvolution, LabelConvolution
 from gsgan_keras.layers.normalization import BatchNorm, InstanceNorm
 from gsgan_keras.layers.shortcuts import IdentityShortcut, ScalingShortcut
 from tests import oracle
@@ -38,6 +38,7 @@ LAYERS = {
     "batch": (lambda: BatchNorm(relu=True), [FINE]),
     "instance": (InstanceNorm, [FINE]),
     "up": (lambda: Convolution(4, 3, "up"), [COARSE]),
+    "halving": (lambda: HalvingConvolution(4), [FINE]),
     "label": (lambda: LabelConvolution(4), [FINE, LATENT]),
 }
 
@@ -98,6 +99,17 @@ def test_rewritten_convolutions_equal_the_plain_ones(convolve, size, filters, re
     kernel = normal(size, size, 7, filters) / 8
     ours = with_gradients(lambda x, k: convolve(x, k, resample), FINE, kernel)
     for found, expected in zip(ours, with_gradients(plain, FINE, kernel), strict=True):
+        assert_close(found, expected, 1e-5)
+
+
+def test_a_halving_convolution_of_few_pixels_is_the_same_as_a_matrix_product():
+    kernel = normal(4, 4, 5, 20) / 8
+    tuned = backend.inference_function(
+        lambda: with_gradients(resampling.convolve_halving, COARSE, kernel), []
+    )
+    assert "Conv2D" not in {op.type for op in tuned.get_concrete_function().graph.get_operations()}
+    plain = with_gradients(lambda x, kernel: tf.nn.conv2d(x, kernel, 2, "SAME"), COARSE, kernel)
+    for found, expected in zip(tuned(), plain, strict=True):
         assert_close(found, expected, 1e-5)
 
 
