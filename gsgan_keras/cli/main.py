@@ -40,7 +40,7 @@ def _help(command: ModuleType, values: flags.FlagValues) -> str:
         default = (
             ""
             if flag.default in (None, "", [], False)
-            else f" Default: {flag.default_as_str.strip(chr(39))}."
+            else f" Default: {str(flag.default_as_str).strip(chr(39))}."
         )
         lines.append(f"  --{'[no]' * flag.boolean}{name}")
         lines.append(textwrap.indent(textwrap.fill(flag.help + default, 94), " " * 6))

@@ -168,7 +168,8 @@ class ConditionalBatchNorm(BatchNorm):
             )
         channels = input_shape[0][-1]
         self._add_statistics(channels)
-        self.scales, self.shifts = [], []
+        self.scales: list[keras.Layer] = []
+        self.shifts: list[keras.Layer] = []
         for index, shape in enumerate(input_shape[1:]):
             for name, sources in (("scale", self.scales), ("shift", self.shifts)):
                 if self.num_classes and index == 0:

@@ -1,6 +1,8 @@
 """StarGAN's generator and discriminator (Choi et al., 2018)."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import keras
 from keras import layers
@@ -14,7 +16,10 @@ from gsgan_keras.layers.normalization import InstanceNorm
 from gsgan_keras.layers.shortcuts import GatedShortcut, IdentityShortcut
 from gsgan_keras.networks.resnet import Shortcut, check_image_size
 
-SHORTCUTS = {"identity": IdentityShortcut, "gated": lambda name: GatedShortcut(norm="instance", name=name)}
+SHORTCUTS: dict[str, Callable[..., keras.Layer]] = {
+    "identity": IdentityShortcut,
+    "gated": partial(GatedShortcut, norm="instance"),
+}
 
 
 def _convolution(filters: int, size: int, name: str, dtype: str | None = None) -> keras.Layer:

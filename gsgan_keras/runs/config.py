@@ -168,4 +168,5 @@ def resolve(given: Mapping[str, Any]) -> TrainConfig:
         name for name in UNUSED[model] & given.keys() if given[name] and name != "conditional"
     ):
         raise UserError(f"--{unused[0]} has no meaning for --model={model}. Leave it out.")
-    return TrainConfig(**{name: tuple(v) if isinstance(v, list) else v for name, v in values.items()})
+    values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
+    return TrainConfig(**values)

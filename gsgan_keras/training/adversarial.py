@@ -37,7 +37,7 @@ class AdversarialModel(keras.Model):
     default_batch_size: ClassVar[int]
     default_loss: ClassVar[str]
     adam_betas: ClassVar[tuple[float, float]]
-    image_shape: tuple[int | None, ...]
+    image_shape: tuple[Any, ...]
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class AdversarialModel(keras.Model):
         self.average_generator = keras.models.clone_model(generator) if average_decay else None
         self.train_function: Callable | None = None
 
-    def _finish_building(self, *generator_inputs: np.ndarray) -> None:
+    def _finish_building(self, *generator_inputs: np.ndarray | None) -> None:
         """Gives networks that build on their first call their weights, and starts the average."""
         if self.average_generator is not None:
             if not self.average_generator.built:
@@ -191,10 +191,9 @@ class AdversarialModel(keras.Model):
         if self.average_generator is not None:
             count = ops.cast(self.step_count, "float32")
             decay = ops.minimum(self.average_decay, (1 + count) / (10 + count))  # Forgets the start quickly.
-            for average, live in zip(
-                self.sampler.trainable_weights, self.generator.trainable_weights, strict=True
-            ):
-                average.assign(live.value + (average.value - live.value) * decay)
+            for average, live in zip(self.average_generator.weights, self.generator.weights, strict=True):
+                if live.trainable:
+                    average.assign(live.value + (average.value - live.value) * decay)
             if self.average_generator.non_trainable_weights:  # The live statistics don't fit these weights.
                 self._fake(self.average_generator, batch)
         self.step_count.assign(self.step_count + 1)

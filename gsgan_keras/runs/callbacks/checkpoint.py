@@ -150,7 +150,7 @@ class Checkpoint(Periodic):
 
 def _training_settings(model: Any) -> dict[str, Any]:
     """What decides a model's training, beside its data and its variables."""
-    settings = {k: v for k, v in model.get_config().items() if isinstance(v, int | float)}
+    settings: dict[str, Any] = {k: v for k, v in model.get_config().items() if isinstance(v, int | float)}
     compiled = model.get_compile_config()
     settings["loss"] = compiled["loss"] if isinstance(compiled["loss"], str) else "custom"
     for part in ("g", "d"):
