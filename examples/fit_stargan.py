@@ -15,6 +15,7 @@ star = gs.StarGAN(
     gs.build_stargan_discriminator(image_size=32, num_domains=10, channels=1, width=16),
     n_critic=1,
     classification_weight=2,
+    identity_weight=5,
 )
 star.compile(g_learning_rate=1e-3, d_learning_rate=1e-3, steps=options.steps)
 star.fit(fashion.images, fashion.labels, steps_per_epoch=options.steps)

@@ -49,6 +49,7 @@ _HELP = {
     "consistency": "The strength of consistency regularization; its paper uses 10.",
     "classification_weight": "The weight of the domain classification loss.",
     "reconstruction_weight": "The weight of the cycle loss.",
+    "identity_weight": "The weight of a loss that keeps an image as it is in its own domain. The paper has none.",
     "seed": "The source of the first weights, the data order and the latents.",
     "precision": "auto, float32, bfloat16 or float16. auto is bfloat16 where the hardware has it.",
     "steps_per_execution": "Steps per dispatch to the device. By default, 10 on a GPU and 1 on a CPU.",

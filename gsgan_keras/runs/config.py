@@ -55,6 +55,7 @@ class TrainConfig:
     consistency: float = 0.0
     classification_weight: float = 1.0
     reconstruction_weight: float = 10.0
+    identity_weight: float = 0.0
     seed: int = 0
     precision: str = "auto"
     steps_per_execution: int | None = None
@@ -118,7 +119,7 @@ MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
 UNUSED = {
     "gan": {
         "attribute_file", "attributes", "exclusive", "joint_data", "joint_crop_size", "joint_attribute_file",
-        "residual_blocks", "classification_weight", "reconstruction_weight",
+        "residual_blocks", "classification_weight", "reconstruction_weight", "identity_weight",
     },
     "stargan": {
         "conditional", "latent_dim", "g_spectral_norm", "generator_batch_factor", "augment", "lecam",

@@ -132,6 +132,7 @@ def _build_stargan(config: TrainConfig, sets: list[data.ImageSet]) -> StarGAN:
         label_sets=label_sets,
         classification_weight=config.classification_weight,
         reconstruction_weight=config.reconstruction_weight,
+        identity_weight=config.identity_weight,
         average_decay=config.average_decay,
         seed=config.seed,
     )
@@ -189,12 +190,12 @@ def train(config: TrainConfig) -> None:
         callbacks.Samples(folder.path, config.sample_every),
     ]
     if 0 < config.evaluate_every <= config.steps:
-        options = {
-            "feature_net": config.feature_net,
-            "metrics": config.metrics,
-            "count": config.evaluate_count,
-        }
-        watchers.append(callbacks.Evaluate(folder.path, sets[0], config.evaluate_every, **options))
+        watchers.append(
+            callbacks.Evaluate(
+                folder.path, sets[0], config.evaluate_every, metrics=config.metrics,
+                feature_net=config.feature_net, count=config.evaluate_count,
+            )
+        )  # fmt: skip
     contents = ", ".join(f"{len(each)} images ({each.fingerprint[:12]})" for each in sets)
     checkpoint = callbacks.Checkpoint(
         folder.path, config.checkpoint_every, config.checkpoint_minutes, config.keep_checkpoints, datasets=sets,
@@ -218,7 +219,8 @@ def train(config: TrainConfig) -> None:
     )
     images, labels = [each.images for each in sets], [each.labels for each in sets]
     model.fit(
-        *((images, labels) if config.joint_data else (images[0], labels[0])),
+        images if config.joint_data else images[0],
+        labels if config.joint_data else labels[0],
         batch_size=config.batch_size,
         steps_per_epoch=config.steps,
         mirror=config.mirror,

@@ -33,6 +33,8 @@ class StarGAN(AdversarialModel):
             decide: class numbers (count,), or attributes (count, domains).
         classification_weight: The weight of the domain classification losses.
         reconstruction_weight: The weight of the L1 cycle loss.
+        identity_weight: The weight of an L1 loss on translating an image to its own domain. The paper has
+            none. Without it, a small generator may learn a negative of its input, which the cycle undoes.
         average_decay: The decay of a moving average of the generator's weights, or 0 for none.
         seed: The source of the data order and the targets. By default it is drawn from Python's `random`.
 
@@ -56,6 +58,7 @@ class StarGAN(AdversarialModel):
         label_sets: Sequence[LabelSet] | None = None,
         classification_weight: float = 1.0,
         reconstruction_weight: float = 10.0,
+        identity_weight: float = 0.0,
         average_decay: float = 0.0,
         seed: int | None = None,
         **kwargs: Any,
@@ -67,6 +70,7 @@ class StarGAN(AdversarialModel):
             )
         self.classification_weight = classification_weight
         self.reconstruction_weight = reconstruction_weight
+        self.identity_weight = identity_weight
         self.image_shape = tuple(generator.inputs[0].shape[1:])
         vector_size, count = generator.inputs[1].shape[-1], discriminator.outputs[1].shape[-1]
         self._kind_is_known = label_sets is not None
@@ -147,16 +151,23 @@ class StarGAN(AdversarialModel):
             loss += self.objective.penalty_weight * logs["penalty"]
         return loss, {"d_loss": loss, **logs}
 
+    def _distance(self, real: Tensor, images: Tensor, targets: Tensor) -> Tensor:
+        """The L1 distance from `real` to the translations of `images`."""
+        translated = self._fake(self.generator, {"real": images, "target": targets})
+        return ops.mean(ops.abs(to_float(real) - translated))
+
     def generator_loss(self, batch: Batch) -> tuple[Tensor, Logs]:
         fake = self._fake(self.generator, batch)
         scores, logits = self._discriminate(fake)
-        restored = self._fake(self.generator, {"real": fake, "target": batch["source"]})
         logs = {
             "g_class": self._classification(logits, batch["target"]),
-            "reconstruction": ops.mean(ops.abs(to_float(batch["real"]) - restored)),
+            "reconstruction": self._distance(batch["real"], fake, batch["source"]),
         }
         loss = self.objective.generator(scores) + self.classification_weight * logs["g_class"]
         loss += self.reconstruction_weight * logs["reconstruction"]
+        if self.identity_weight:
+            logs["identity"] = self._distance(batch["real"], batch["real"], batch["source"])
+            loss += self.identity_weight * logs["identity"]
         return loss, {"g_loss": loss, **logs}
 
     @functools.cached_property
@@ -219,6 +230,7 @@ class StarGAN(AdversarialModel):
             "label_sets": label_sets if self._kind_is_known else None,
             "classification_weight": self.classification_weight,
             "reconstruction_weight": self.reconstruction_weight,
+            "identity_weight": self.identity_weight,
         }
 
     @classmethod

@@ -91,7 +91,9 @@ def test_three_iterations_match_the_plain_equations(n_critic, rates):
 
 @pytest.mark.parametrize("kind", ["classes", "attributes", "joint"])
 def test_stargans_terms_and_gradients_match_the_plain_equations(kind):
-    options = {"classes": {}, "attributes": {"vector": 2, "count": 2}, "joint": JOINT}[kind]
+    options = {"classes": {"identity_weight": 3}, "attributes": {"vector": 2, "count": 2}, "joint": JOINT}[
+        kind
+    ]
     star = small_stargan(**options, n_critic=1, compile=sgd(0.02))
     for weight in star.discriminator.weights:  # So that the critic's gradient is far from zero.
         weight.assign(3 * weight.numpy())
@@ -144,7 +146,10 @@ def test_stargans_terms_and_gradients_match_the_plain_equations(kind):
             scores, logits = oracle.stargan_discriminator(d, fake)
             terms["g_class"] = classification(logits, target)
             terms["reconstruction"] = tf.reduce_mean(tf.abs(real - oracle.stargan_generator(g, fake, source)))
-            return -tf.reduce_mean(scores) + terms["g_class"] + 10 * terms["reconstruction"]
+            if kind == "classes":
+                terms["identity"] = tf.reduce_mean(tf.abs(real - oracle.stargan_generator(g, real, source)))
+            extra = 3 * terms.get("identity", 0)
+            return -tf.reduce_mean(scores) + terms["g_class"] + 10 * terms["reconstruction"] + extra
 
         for name, weights, loss in (("d_loss", d, critic_loss), ("g_loss", g, generator_loss)):
             terms[name], found = oracle.gradients(weights, loss)
