@@ -14,7 +14,7 @@ from benchmarks.peers import networks, steps
 from benchmarks.workloads import WORKLOADS, Workload, report
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-INFERENCE_BATCH = {32: 50, 128: 8}
+INFERENCE_BATCH = {32: 10, 128: 8}  # Larger batches of 32 px images are slower on a CPU.
 
 
 def build(work: Workload) -> tuple[torch.nn.Module, torch.nn.Module]:
