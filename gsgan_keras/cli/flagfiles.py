@@ -1,10 +1,9 @@
 """Flagfiles, as people and their editors write them."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-
-import charset_normalizer
 
 from gsgan_keras.errors import UserError
 
@@ -33,10 +32,11 @@ def _read(path: Path, including: tuple[Path, ...]) -> Iterator[str]:
         raise UserError(f"There is no flagfile {path}{where}. Check the path in --flagfile.")
     if any(path.samefile(outer) for outer in including):
         raise UserError(f"{path} includes itself. Remove that --flagfile line.")
-    text = charset_normalizer.from_path(path).best() if path.stat().st_size <= _LARGEST else None
-    if text is None:
-        raise UserError(f"{path} is not a flagfile. Save it as plain text, with one --flag=value per line.")
-    for number, raw in enumerate(str(text).splitlines(), 1):
+    if path.stat().st_size > _LARGEST:
+        raise UserError(f"{path} is too large for a flagfile, which has one --flag=value per line.")
+    contents = path.read_bytes()
+    # UTF-8, or UTF-16 as Windows marks it. A few short lines are too little to guess a code page from.
+    for number, raw in enumerate(contents.decode(json.detect_encoding(contents), "replace").splitlines(), 1):
         line = raw.strip().strip("\ufeff\u200b\x1a").removesuffix(" \\").strip()
         if not line or line.startswith(("#", "//")):
             continue
@@ -44,7 +44,7 @@ def _read(path: Path, including: tuple[Path, ...]) -> Iterator[str]:
             raise UserError(
                 f"{path}, line {number}: {line[:60]!r} is not a flag. Write --name=value, or start it with #."
             )
-        name, value = match["name"], match["value"]
+        name, value = match["name"].lower(), match["value"]
         if value is not None:
             quoted = _QUOTED.fullmatch(value)
             value = quoted["inside"] if quoted else re.sub(r"(^|\s+)#(\s.*|$)", "", value)
@@ -52,6 +52,8 @@ def _read(path: Path, including: tuple[Path, ...]) -> Iterator[str]:
                 value = None
             elif not quoted and re.search(r"\s--\w", value):
                 raise UserError(f"{path}, line {number} has several flags. Put each on a line of its own.")
+        if "\ufffd" in (value or ""):
+            raise UserError(f"{path}, line {number} is in an unknown encoding. Save the file as UTF-8.")
         if name == "flagfile":
             included = Path((value or "").replace("\\", "/")).expanduser()
             beside = path.parent / included

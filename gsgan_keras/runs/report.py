@@ -21,7 +21,7 @@ img { max-width: 100% } figure { margin: 0 } figure img { image-rendering: pixel
 .latest { max-width: 760px } .earlier { display: grid; gap: 1em; margin-top: 1em;
   grid-template-columns: repeat(auto-fill, minmax(240px, 1fr)) }
 table { border-collapse: collapse } th, td { padding: .15em 1.2em .15em 0; text-align: left;
-  border-bottom: 1px solid #ddd; overflow-wrap: anywhere }
+  border-bottom: 1px solid #ddd; overflow-wrap: anywhere } td:first-child { white-space: nowrap }
 .warning { background: #fde8e6; border-left: 4px solid #c0392b; padding: .6em 1em }
 """
 

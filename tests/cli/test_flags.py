@@ -7,8 +7,8 @@ from gsgan_keras.errors import UserError
 from gsgan_keras.runs import config
 from tests.support import ROOT, finish, start
 
-CLEAN = "# Notes.\n--data=my photos/café #2\n--steps=7\n--conditional\n--augment=\n"
-FLAGS = ["--data=my photos/café #2", "--steps=7", "--conditional", "--augment="]
+CLEAN = "# Notes.\n--data=my photos/café 👨‍💻 #2\n--steps=7\n--conditional\n--augment=\n"
+FLAGS = ["--data=my photos/café 👨‍💻 #2", "--steps=7", "--conditional", "--augment="]
 
 
 def parsed(*arguments):
@@ -24,10 +24,11 @@ def parsed(*arguments):
         CLEAN.encode(),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace("\n", "\r\n").encode("utf-16"),
-        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.replace("\n", "\r").replace("steps", "STEPS").encode(),
+        "# Caf\xe9.\n".encode("cp1252") + CLEAN.encode(),
         CLEAN.replace("\n", " \t\n\n  ").encode(),
         CLEAN.replace("--", "\u2013").encode(),
-        '--data="my photos/café #2"  # Mine.\n--steps 7 \\\nconditional # Yes.\n--augment = ""'.encode(),
+        '--data="my photos/café 👨‍💻 #2"  # Mine.\n--steps 7 \\\nconditional # Yes.\n--augment = ""'.encode(),
     ],
 )
 def test_flagfiles_as_people_save_them(contents, tmp_path):
@@ -38,10 +39,10 @@ def test_flagfiles_as_people_save_them(contents, tmp_path):
 @pytest.mark.parametrize(
     ("contents", "message"),
     [("--flagfile=my.cfg", "includes itself"), ("--flagfile=gone.cfg", "no flagfile gone.cfg"), ("\n=5", "line 2"),
-     ("--steps=1 --seed=2", "several flags")],
+     ("--steps=1 --seed=2", "several flags"), ("--data=café", "as UTF-8")],
 )  # fmt: skip
 def test_faults_in_a_flagfile_are_named(contents, message, tmp_path):
-    (tmp_path / "my.cfg").write_text(contents)
+    (tmp_path / "my.cfg").write_text(contents, encoding="cp1252")
     with pytest.raises(UserError, match=message):
         flagfiles.expand([f"--flagfile={tmp_path}/my.cfg"])
 
@@ -49,8 +50,15 @@ def test_faults_in_a_flagfile_are_named(contents, message, tmp_path):
 def test_every_config_parses_from_any_folder_and_has_a_run_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     paths = [path for path in (ROOT / "configs").rglob("*.cfg") if path.parent.name != "shared"]
-    run_dirs = {parsed(f"--flagfile={path}").run_dir for path in paths}
+    run_dirs = {parsed("--data=mine", f"--flagfile={path}").run_dir for path in paths}
     assert len(run_dirs) == len(paths) > 30
+
+
+def test_the_defaults_are_the_recipe_for_ones_own_images():
+    assert (
+        parsed(f"--flagfile={ROOT}/configs/custom_folder.cfg", "--data=x").fixed()
+        == parsed("--data=x").fixed()
+    )
 
 
 @pytest.mark.parametrize(
