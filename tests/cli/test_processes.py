@@ -39,6 +39,13 @@ def saved_step(folder):
     return max((int(path.stem[5:]) for path in RunFolder(folder).saved_steps()), default=0)
 
 
+def is_saving(folder):
+    try:
+        return any(folder.glob("checkpoints/.partial-*/*.npz"))
+    except FileNotFoundError:  # The save ended while we looked.
+        return False
+
+
 def wait_until(condition, process):
     deadline = time.monotonic() + 300
     while not condition():
@@ -71,7 +78,7 @@ def test_kills_at_any_moment_change_nothing(flags, kills, tmp_path):
         if kill % 2:
             time.sleep(moments.uniform(0, 0.15))
         else:
-            wait_until(lambda: list(folder.glob("checkpoints/.partial-*/*.npz")), process)
+            wait_until(lambda: is_saving(folder), process)
         process.kill()
         process.communicate()
         torn += bool(list(folder.glob("checkpoints/.partial-*")))
