@@ -7,7 +7,7 @@ import numpy as np
 from gsgan_keras import data, files
 from gsgan_keras.runs.folder import RunFolder
 from gsgan_keras.runs.run import Run
-from gsgan_keras.training.images import to_uint8
+from gsgan_keras.training.images import as_uint8
 
 _PER_DATASET = 32
 
@@ -15,7 +15,7 @@ _PER_DATASET = 32
 def keep_examples(folder: RunFolder, datasets: Sequence[np.ndarray]) -> None:
     """Stores some of each dataset's images, which are uint8 or in [-1, 1]."""
     chosen = [images[:: max(1, len(images) // _PER_DATASET)][:_PER_DATASET] for images in datasets]
-    kept = [images if images.dtype == np.uint8 else np.asarray(to_uint8(images)) for images in chosen]
+    kept = [as_uint8(images) for images in chosen]
     with files.atomic(folder.examples) as scratch:
         np.savez_compressed(scratch, images=np.concatenate(kept))
 

@@ -22,6 +22,11 @@ def to_uint8(images: Tensor) -> Tensor:
     return ops.cast(ops.clip(ops.cast(images, "float32") * 127.5 + 128, 0, 255), "uint8")
 
 
+def as_uint8(images: np.ndarray) -> np.ndarray:
+    """An array in either form, as uint8."""
+    return images if images.dtype == np.uint8 else np.asarray(to_uint8(images))
+
+
 def checked_images(images: Any, shape: Sequence[int | None]) -> np.ndarray:
     """`images` as an array (count, *shape) of uint8, or of floats in [-1, 1]. A mapped file stays mapped."""
     images = np.asarray(images)

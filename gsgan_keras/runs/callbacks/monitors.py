@@ -13,7 +13,7 @@ from gsgan_keras.runs import history, pictures, previews
 from gsgan_keras.runs.callbacks.periodic import Periodic
 from gsgan_keras.runs.report import write_report
 from gsgan_keras.runs.run import Dataset, datasets_of, label_names
-from gsgan_keras.training.images import to_uint8
+from gsgan_keras.training.images import as_uint8
 from gsgan_keras.training.stargan import StarGAN
 
 _ROWS = _COLUMNS = 10
@@ -93,7 +93,7 @@ class Samples(Periodic):
         return pictures.sheet(images, [names[each] for each in classes]), images
 
     def act(self, step: int) -> None:
-        examples = [x if x.dtype == np.uint8 else np.asarray(to_uint8(x)) for x, _ in self.params["examples"]]
+        examples = [as_uint8(images) for images, _ in self.params["examples"]]
         picture, groups = self._draw(examples)
         path = self.folder.samples / f"step-{step:08d}.png"
         with files.atomic(path) as scratch:
