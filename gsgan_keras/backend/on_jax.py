@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import keras
+import numpy as np
 
 Function = Callable[..., Any]
 
@@ -125,7 +126,8 @@ class Replicas:
         return contextlib.nullcontext()
 
     def place(self, batch: dict[str, Any]) -> dict[str, Any]:
-        return jax.device_put({name: array[:] for name, array in batch.items()})
+        """Reads the rows. They go to the device later, with those of the dispatch's other steps."""
+        return {name: array[:] for name, array in batch.items()}
 
     def compile_update(self, update: Function, jit_compile: bool, run_eagerly: bool) -> Function:
         """Whole steps are compiled, so an update needs nothing of its own."""
@@ -134,13 +136,17 @@ class Replicas:
     def compile_steps(
         self, steps: Function, variables: Sequence[keras.Variable], run_eagerly: bool
     ) -> Function:
-        def pure(values: list[Any], inputs: Any) -> tuple[Any, list]:
+        def pure(values: list[Any], stacked: Any) -> tuple[Any, list]:
+            columns, structure = jax.tree.flatten(stacked)
+            inputs = [structure.unflatten(row) for row in zip(*columns, strict=True)]
             return _call_on(variables, values, lambda: steps(inputs))
 
         compiled = pure if run_eagerly else jax.jit(pure, donate_argnums=0)
 
         def run(inputs: Any) -> Any:
-            logs, after = compiled([variable.value for variable in variables], inputs)
+            # A transfer costs about the same whatever its size, so all steps share one for each array.
+            stacked = jax.device_put(jax.tree.map(lambda *arrays: np.stack(arrays), *inputs))
+            logs, after = compiled([variable.value for variable in variables], stacked)
             _assign(variables, after)
             return logs
 

@@ -210,6 +210,8 @@ class AdversarialModel(keras.Model):
                 self._update_generator, self.jit_compile, self.run_eagerly
             )
             state = [*self.variables, *self.g_optimizer.variables, *self.d_optimizer.variables]
+            # The host reads the seed to draw the next steps, and mustn't have to wait for the device.
+            state = [variable for variable in state if variable is not self.seed_value]
             steps = functools.partial(backend.repeat, self.train_step)
             self.train_function = self.replicas.compile_steps(steps, state, self.run_eagerly)
         return self.train_function
