@@ -1,6 +1,9 @@
 import os
+import tempfile
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# Tests prepare stand-ins under real datasets' names. TFDS reads this once, on import, so a fixture is too late.
+os.environ["TFDS_DATA_DIR"] = (_datasets := tempfile.TemporaryDirectory(prefix="gsgan-tfds-")).name
 
 import keras
 import pytest
@@ -15,6 +18,8 @@ tf.config.set_logical_device_configuration(
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["GSGAN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    yield
+    _datasets.cleanup()
 
 
 @pytest.fixture(autouse=True)

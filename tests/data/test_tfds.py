@@ -15,8 +15,9 @@ tfds = pytest.importorskip("tensorflow_datasets")
 
 
 @pytest.fixture(autouse=True)
-def data_dir(tmp_path, monkeypatch):
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+def private(monkeypatch):
+    # A stand-in in the user's own folder would be what their next run of the paper's config trains on.
+    assert "gsgan-tfds-" in tfds.builder("cifar100").data_dir
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
