@@ -15,12 +15,21 @@ GSGAN = [sys.executable, "-c", "import gsgan_launcher; gsgan_launcher.main()"]
 
 def write_subset(source: str, count: int, path: Path) -> None:
     """Evenly spaced images, so that data sorted by class keeps its classes' shares."""
+    import gsgan_launcher  # noqa: F401 (under it, the package starts no backend)
+
+    # isort: split
     import numpy as np
 
-    import gsgan_keras as gs
     from gsgan_keras import files
+    from gsgan_keras.data import load
+    from gsgan_keras.errors import UserError
 
-    data = gs.load_data(source)
+    try:
+        data = load(source)
+    except UserError as error:
+        sys.exit(str(error))
+    if not 1 <= count <= len(data):
+        sys.exit(f"--subset must be from 1 to the {len(data):,} images of {source}, not {count}.")
     rows = np.arange(count) * len(data) // count
     labels = (
         {} if data.labels is None else {"labels": data.labels[rows], "class_names": data.label_space.names}
@@ -43,12 +52,12 @@ def main() -> int:
     names = [config.stem for config in options.configs]
     if len(set(names)) < len(names):
         parser.error("two configs have the same file name, and would share their run folders")
-    if options.subset:
+    if options.subset is not None:
         if not options.data:
             parser.error("--subset needs --data")
+        # Written anew each time: the same data gives the same images, and a run refuses to resume on others.
         subset = options.root / f"{Path(options.data).stem}-{options.subset}.npz"
-        if not subset.exists():
-            write_subset(options.data, options.subset, subset)
+        write_subset(options.data, options.subset, subset)
         options.data = subset
     training_flags += [f"--data={options.data}"] if options.data else []
 

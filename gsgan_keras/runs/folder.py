@@ -63,7 +63,7 @@ class RunFolder:
             return
         stored, fixed = self.read_manifest()["fixed"], json.loads(json.dumps(fixed))
         differences = [
-            f"{name} was {stored[name]!r} and is now {value!r}"
+            f"{name} was {'unset' if stored[name] is None else repr(stored[name])} and is now {value!r}"
             for name, value in fixed.items()
             if name in stored and stored[name] != value
         ]
