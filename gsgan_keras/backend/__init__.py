@@ -30,6 +30,7 @@ inference_function = _seam.inference_function
 input_gradient = _seam.input_gradient
 leaky_relu = _seam.leaky_relu
 on_cpu_kernels = _seam.on_cpu_kernels
+prefers_broadcasts = _seam.prefers_broadcasts
 repeat = _seam.repeat
 replica_mean = _seam.replica_mean
 

@@ -97,6 +97,10 @@ def on_cpu_kernels() -> bool:
     return False
 
 
+def prefers_broadcasts() -> bool:
+    return True
+
+
 def fused(function: Function) -> Function:
     return function
 

@@ -44,6 +44,11 @@ def on_cpu_kernels() -> bool:
     return getattr(_tracing, "on_cpu_kernels", False)
 
 
+def prefers_broadcasts() -> bool:
+    """Whether to repeat values by a broadcast. A graph that may be exported has to concatenate them."""
+    return on_cpu_kernels()
+
+
 def _tuned(function: Function, jit_compile: bool) -> Function:
     def traced(*args: Any) -> Any:
         before = on_cpu_kernels()

@@ -31,7 +31,7 @@ def upsample(x: Tensor, factor: int = 2) -> Tensor:
     if factor == 1:
         return x
     _, height, width, channels = ops.shape(x)
-    if not backend.on_cpu_kernels():  # Phones' runtimes are fast at concatenation, and have no broadcast.
+    if not backend.prefers_broadcasts():  # Phones are fast at concatenation, and have no broadcast.
         wide = ops.reshape(ops.concatenate([x] * factor, -1), (-1, height, 1, width * factor * channels))
         return ops.reshape(
             ops.concatenate([wide] * factor, 2), (-1, height * factor, width * factor, channels)

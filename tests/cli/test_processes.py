@@ -176,7 +176,7 @@ assert importlib.util.find_spec("tensorflow") is None
 assert main(["sample", "--run_dir=gan", "--count=4", "--out=jax.npz"]) == 0
 assert main(["train", "--run_dir=stargan", "--steps=3"]) == 0
 on_jax.has_accelerator = lambda: True  # Takes the loop that a GPU would.
-assert main(["train", "--run_dir=gan", "--steps=3"]) == 0
+assert main(["train", "--run_dir=gan", "--steps=4", "--steps_per_execution=2"]) == 0
 """
 
 
@@ -191,8 +191,8 @@ def test_jax_without_tensorflow_continues_a_run_as_tensorflow_would(gsgan, tmp_p
         ).max()
         <= 1
     )
-    for name in ("gan", "stargan"):
-        gsgan("train", f"--run_dir={name}", "--steps=3")
+    for name, steps in (("gan", 4), ("stargan", 3)):
+        gsgan("train", f"--run_dir={name}", f"--steps={steps}")
         before, ours, theirs = newest(fixture / name), newest(tmp_path / name), newest(jax / name)
         assert ours.keys() == theirs.keys()
         if (
@@ -201,7 +201,7 @@ def test_jax_without_tensorflow_continues_a_run_as_tensorflow_would(gsgan, tmp_p
             theirs["generator/stem/kernel"][3, 3, 3:] = ours["generator/stem/kernel"][3, 3, 3:]
         for weight in (each for each in ours if each.endswith(("kernel", "/u", "moving_mean", "iteration"))):
             assert_close(theirs[weight] - before[weight], ours[weight] - before[weight], 0.01, weight)
-        assert gs.load_run(jax / name).model.step == 3
+        assert gs.load_run(jax / name).model.step == steps
 
 
 @pytest.mark.parametrize("name", ["fit_gan", "own_generator", "fit_stargan"])
