@@ -63,6 +63,7 @@ class TrainConfig:
     checkpoint_every: int = 1000
     checkpoint_minutes: float = 10.0
     keep_checkpoints: int = 3
+    keep_milestones: bool = True
     log_every: int = 20
     sample_every: int = 500
     evaluate_every: int = 0
@@ -129,8 +130,8 @@ UNUSED = {
 # Fields that say where a run and its data are, and how it is watched. Data is compared by content.
 BOOKKEEPING = {
     "run_dir", "data", "joint_data", "attribute_file", "joint_attribute_file", "split", "skip_bad_images",
-    "steps_per_execution", "checkpoint_every", "checkpoint_minutes", "keep_checkpoints", "log_every",
-    "sample_every", "evaluate_every", "evaluate_count", "feature_net", "metrics", "given",
+    "steps_per_execution", "checkpoint_every", "checkpoint_minutes", "keep_checkpoints", "keep_milestones",
+    "log_every", "sample_every", "evaluate_every", "evaluate_count", "feature_net", "metrics", "given",
 }  # fmt: skip
 FREE = BOOKKEEPING | {"init_from", "steps", "decay_steps", "precision"}
 # What a fine-tuned run takes from its source.

@@ -53,6 +53,11 @@ class RunFolder:
         found = [path for path in self.checkpoints.glob("step-*.npz") if path.stem[5:].isdigit()]
         return sorted(found, key=lambda path: int(path.stem[5:]), reverse=True)
 
+    def milestones(self) -> list[Path]:
+        """The oldest checkpoint of each stretch that starts at step 1,000, 2,000, 4,000 and so on."""
+        oldest = {(int(path.stem[5:]) // 1000).bit_length(): path for path in self.saved_steps()}
+        return [path for stretch, path in oldest.items() if stretch]
+
     def checkpoint(self, step: int | str) -> Path:
         """The path of a step's checkpoint, or of the "best"."""
         return self.checkpoints / ("best.npz" if step == "best" else f"step-{int(step):08d}.npz")

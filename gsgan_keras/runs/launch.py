@@ -198,8 +198,9 @@ def train(config: TrainConfig) -> None:
         )  # fmt: skip
     contents = ", ".join(f"{len(each)} images ({each.fingerprint[:12]})" for each in sets)
     checkpoint = callbacks.Checkpoint(
-        folder.path, config.checkpoint_every, config.checkpoint_minutes, config.keep_checkpoints, datasets=sets,
-        settings=config.settings(), fixed={**config.fixed(), "data": contents},
+        folder.path, config.checkpoint_every, config.checkpoint_minutes, config.keep_checkpoints,
+        milestones=config.keep_milestones, datasets=sets, settings=config.settings(),
+        fixed={**config.fixed(), "data": contents},
     )  # fmt: skip
 
     sizes = [

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from gsgan_keras import files
-from gsgan_keras.runs import charts, history
+from gsgan_keras.runs import charts, diversity, history
 from gsgan_keras.runs.folder import RunFolder
 from gsgan_keras.runs.history import Record
 
-COLLAPSED_BELOW = 0.25
 _MOST_PICTURES = 8
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em; color: #222 }
@@ -92,12 +91,8 @@ def write_report(folder: RunFolder) -> None:
         parts.append(
             f"<p>Step {losses[-1]['step']:,}, after {losses[-1]['seconds'] / 60:,.1f} minutes of training.</p>"
         )
-    if samples and samples[-1]["diversity"] < COLLAPSED_BELOW:
-        parts.append(
-            f'<p class="warning">Diversity has collapsed: at step {samples[-1]["step"]:,}, samples differ only '
-            f"{samples[-1]['diversity']:.0%} as much as real images do. Unless the run has just begun, go back to "
-            "an earlier checkpoint, and try augmentation, a lower learning rate or more data.</p>"
-        )
+    if samples and (warning := diversity.warning(samples[-1]["step"], samples[-1]["diversity"])):
+        parts.append(f'<p class="warning">{warning}</p>')
     parts += [_samples(folder, samples), _scores(scores) if scores else ""]
     if losses:
         main = ["d_loss", "g_loss", "d_real", "d_fake"]

@@ -206,3 +206,14 @@ def test_history_forgets_what_a_resume_went_back_over_and_survives_a_cut_line(tm
     history.append(folder, "start", 1)
     history.append(folder, "losses", 2, d_loss=9.0)
     assert [(each["step"], each["d_loss"]) for each in history.read(folder, "losses")] == [(1, 1.0), (2, 9.0)]
+
+
+@pytest.mark.parametrize(
+    ("milestones", "expected"), [(True, [1000, 2300, 4000, 8000, 10_000]), (False, [10_000])]
+)
+def test_checkpoints_at_doubling_steps_outlive_the_newer_ones(milestones, expected, tmp_path):
+    checkpoint, model = gs.callbacks.Checkpoint(tmp_path, keep=1, milestones=milestones), small_gan()
+    checkpoint.set_model(model)
+    for step in (400, 1000, 1500, 2300, 3000, 4000, 5000, 7999, 8000, 9000, 10_000):
+        checkpoint.act(step)
+    assert kept(tmp_path) == [f"step-{step:08d}.npz" for step in expected]

@@ -68,6 +68,16 @@ def test_the_report_warns_when_diversity_collapses(collapsed, tmp_path):
     assert ("Diversity has collapsed" in fit(tmp_path, gan).report.read_text(encoding="utf-8")) == collapsed
 
 
+def test_a_collapse_is_announced_once_as_it_happens(tmp_path, capsys):
+    gan = small_gan(compile={"g_learning_rate": 0.0})
+    kernel = gan.generator.weights[0]
+    kernel.assign(kernel * 20)
+    collapse = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: kernel.assign(kernel * 0))
+    callbacks = [collapse, gs.callbacks.Samples(tmp_path, every=1)]
+    gan.fit(IMAGES, LABELS, batch_size=4, epochs=3, steps_per_epoch=1, callbacks=callbacks, verbose=0)
+    assert re.findall(r"collapsed: at step (\d+)", capsys.readouterr().err) == ["2"]
+
+
 def test_a_feature_network_that_cannot_be_had_is_found_out_before_the_first_step(tmp_path):
     gan = small_gan()
     with pytest.raises(gs.UserError, match="nowhere"):

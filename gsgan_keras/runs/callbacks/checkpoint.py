@@ -30,7 +30,9 @@ class Checkpoint(Periodic):
         run_dir: The run folder.
         every: Steps between checkpoints, or 0. The last step is always saved.
         minutes: The longest time between checkpoints, or 0 for no limit.
-        keep: How many checkpoints are kept, beside the best.
+        keep: How many of the newest checkpoints are kept.
+        milestones: Whether the first checkpoint from each of steps 1,000, 2,000, 4,000 and so on is kept too.
+            A GAN can get worse with training, and the newest are then of no use.
         names: The names of the classes or domains, for the commands that open the folder.
         datasets: In place of `names`, each dataset as `gs.load_data` gave it, which records the crop too.
         settings: Anything to record in the folder and to show in reports.
@@ -48,6 +50,7 @@ class Checkpoint(Periodic):
         minutes: float = 10,
         keep: int = 3,
         *,
+        milestones: bool = True,
         names: Sequence[str] | None = None,
         datasets: Sequence[Any] = (),
         settings: Mapping[str, Any] | None = None,
@@ -58,6 +61,7 @@ class Checkpoint(Periodic):
             raise UserError(f"keep must be at least 1, not {keep}.")
         self.minutes = minutes
         self.keep = keep
+        self.milestones = milestones
         self._names = names
         self._datasets = [Dataset(each.label_space, each.preprocessing) for each in datasets]
         self._settings = settings
@@ -143,8 +147,10 @@ class Checkpoint(Periodic):
     def act(self, step: int) -> None:
         checkpoints.save(self.model, self.folder.checkpoint(step))
         history.append(self.folder, "checkpoint", step)
+        spared = self.folder.milestones() if self.milestones else []
         for old in self.folder.saved_steps()[self.keep :]:
-            old.unlink()
+            if old not in spared:
+                old.unlink()
         self._saved_step, self._saved_at = step, time.monotonic()
 
 

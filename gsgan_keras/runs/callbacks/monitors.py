@@ -1,6 +1,7 @@
 """Callbacks that record what a run looks like."""
 
 import collections
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from gsgan_keras import files
-from gsgan_keras.runs import history, pictures, previews
+from gsgan_keras.runs import diversity, history, pictures, previews
 from gsgan_keras.runs.callbacks.periodic import Periodic
 from gsgan_keras.runs.report import write_report
 from gsgan_keras.runs.run import Dataset, datasets_of, label_names
@@ -53,16 +54,11 @@ class Logs(Periodic):
         self._values.clear()
 
 
-def _mean_distance(groups: np.ndarray) -> float:
-    """The mean absolute difference between neighbours within each row of (rows, columns, ...) uint8 images."""
-    return float(np.abs(np.diff(groups.astype(np.int16), axis=1)).mean()) if groups.shape[1] > 1 else 0.0
-
-
 class Samples(Periodic):
     """Draws fixed latents, or StarGAN's sheet of fixed images, to `samples/` and TensorBoard.
 
     It records their diversity too: how much samples of one class differ, as a share of how much real
-    images do.
+    images do. When that collapses, it says so on standard error.
 
     Args:
         run_dir: The run folder.
@@ -71,6 +67,7 @@ class Samples(Periodic):
 
     def __init__(self, run_dir: str | Path, every: int = 500) -> None:
         super().__init__(run_dir, every)
+        self._was_diverse = False
 
     def _names(self) -> list[str]:
         if self.folder.manifest.exists():
@@ -87,7 +84,7 @@ class Samples(Periodic):
             return previews.domain_sheet(inputs, translated, names), translated.swapaxes(0, 1)
         if not model.num_classes:
             images = model.generate(64, seed=0)
-            return pictures.grid(images), images[None]
+            return pictures.grid(images), images.reshape(8, 8, *images.shape[1:])
         classes = np.linspace(0, model.num_classes - 1, min(model.num_classes, _ROWS)).astype(int).tolist()
         images = previews.by_class(model, classes, _COLUMNS, seed=0)
         return pictures.sheet(images, [names[each] for each in classes]), images
@@ -98,8 +95,11 @@ class Samples(Periodic):
         path = self.folder.samples / f"step-{step:08d}.png"
         with files.atomic(path) as scratch:
             picture.save(scratch)
-        real = _mean_distance(examples[0][None])
-        history.append(self.folder, "samples", step, diversity=_mean_distance(groups) / real if real else 1.0)
+        value = diversity.diversity(groups, examples[0])
+        if self._was_diverse and (warning := diversity.warning(step, value)):
+            print(warning, file=sys.stderr)
+        self._was_diverse = value >= diversity.COLLAPSED_BELOW
+        history.append(self.folder, "samples", step, diversity=value)
         history.show_picture(self.folder, step, path.read_bytes())
 
 
