@@ -1,5 +1,6 @@
 """Several runs' scores, side by side. Runs that differ only in their seed are trials of one experiment."""
 
+import os
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from gsgan_keras.evaluation import require_same_protocol
 from gsgan_keras.runs import charts, config, history
 from gsgan_keras.runs.folder import RunFolder
 from gsgan_keras.runs.history import Record
+
+_LONGEST_LEGEND = 50
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,17 @@ class Comparison:
         rows.insert(1, ["-" * width for width in widths])
         return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
 
+    def _legend(self) -> dict[str, list[Trial]]:
+        """The groups, under their run folders' names if what sets them apart would cover the curves."""
+        if max(map(len, self.groups)) <= _LONGEST_LEGEND:
+            return self.groups
+        firsts = [trials[0].folder.path.resolve() for trials in self.groups.values()]
+        parent = os.path.commonpath([path.parent for path in firsts])
+        return {
+            str(path.relative_to(parent)) + f" and {len(trials) - 1} more" * (len(trials) > 1): trials
+            for path, trials in zip(firsts, self.groups.values(), strict=True)
+        }
+
     def figure(self, by_time: bool = False) -> Any:
         """Each metric over steps, as in the paper's Figures 4 and 5, or over training time."""
 
@@ -107,7 +121,7 @@ class Comparison:
 
         panels = {
             charts.METRIC_TITLES[metric]: {
-                label: [line(trial, metric) for trial in trials] for label, trials in self.groups.items()
+                label: [line(trial, metric) for trial in trials] for label, trials in self._legend().items()
             }
             for metric in self.metrics
         }

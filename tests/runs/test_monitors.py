@@ -121,6 +121,14 @@ def test_comparison_groups_trials_and_gives_the_papers_mean_and_deviation(tmp_pa
     np.testing.assert_allclose(figure.axes[0].lines[3].get_xydata(), [[0.5, 20.907], [1, 10.453]], atol=1e-3)
 
 
+def test_a_figure_names_run_folders_where_many_settings_differ(tmp_path):
+    recipes = [{f"setting_{number}": value for number in range(9)} for value in (1, 1, 2)]
+    names = ["paper/run", "paper/again", "ours/run"]
+    runs = [scored_run(tmp_path / name, 9.0, **recipe) for name, recipe in zip(names, recipes, strict=True)]
+    legend = Comparison(runs).figure().axes[0].get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == ["paper/run and 1 more", "ours/run"]
+
+
 def test_comparison_mixes_neither_protocols_nor_steps(tmp_path):
     first = scored_run(tmp_path / "a", 10.0)
     with pytest.raises(gs.UserError, match=r"network \(a and b\)"):
