@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install quickstart test test-slow benchmark oracles
+.PHONY: install quickstart test test-slow peers benchmark oracles
 
 install: .venv/.ready
 
@@ -35,7 +35,10 @@ test: .venv/.ready-to-test .envs/jax/.ready .envs/litert/.ready
 test-slow: .venv/.ready-to-test .envs/jax/.ready .envs/litert/.ready .envs/peers/.ready
 	$(BIN)/pytest -q -m slow
 
-benchmark: install .envs/peers/.ready
+# PyTorch, for the scripts in benchmarks/ that compare with it.
+peers: .envs/peers/.ready
+
+benchmark: install peers
 	$(BIN)/python -m benchmarks.speed --peer_python=.envs/peers/bin/python
 
 # Records what tensorflow-gan computes, for the tests to compare with.

@@ -5,7 +5,7 @@ attribute. Fashion-MNIST is labelled with its classes alone, as RaFD's faces hav
 After a joint run in FOLDER, held-out images are given each set's labels under both masks.
 """
 
-import sys
+import argparse
 from pathlib import Path
 
 import numpy as np
@@ -73,4 +73,8 @@ def main(source: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos")
+    parser.add_argument("folder", type=Path)
+    options = parser.parse_args()
+    main(options.photos, options.folder)

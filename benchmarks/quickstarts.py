@@ -6,8 +6,8 @@ The folder holds the dataset's four .gz files. The classifier learns from the tr
 `builtin:fashion` leaves out, and StarGAN translates test images.
 """
 
+import argparse
 import gzip
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -85,4 +85,8 @@ def main(folder: str, *run_dirs: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder")
+    parser.add_argument("run_dirs", nargs="+")
+    options = parser.parse_args()
+    main(options.folder, *options.run_dirs)
