@@ -6,6 +6,7 @@ After a joint run in FOLDER, held-out images are given each set's labels under b
 """
 
 import argparse
+import sys
 from pathlib import Path
 
 import numpy as np
