@@ -119,9 +119,10 @@ class Comparison:
             ]
             return [at for at, _ in points], [value for _, value in points]
 
+        legend = self._legend()
         panels = {
             charts.METRIC_TITLES[metric]: {
-                label: [line(trial, metric) for trial in trials] for label, trials in self._legend().items()
+                label: [line(trial, metric) for trial in trials] for label, trials in legend.items()
             }
             for metric in self.metrics
         }

@@ -96,9 +96,10 @@ class Samples(Periodic):
         with files.atomic(path) as scratch:
             picture.save(scratch)
         value = diversity.diversity(groups, examples[0])
-        if self._was_diverse and (warning := diversity.warning(step, value)):
+        warning = diversity.warning(step, value)
+        if warning and self._was_diverse:
             print(warning, file=sys.stderr)
-        self._was_diverse = value >= diversity.COLLAPSED_BELOW
+        self._was_diverse = not warning
         history.append(self.folder, "samples", step, diversity=value)
         history.show_picture(self.folder, step, path.read_bytes())
 
