@@ -26,7 +26,8 @@ CLASSES = 100
 NOISE = np.random.default_rng(0).integers(0, 256, (CLASSES, 32, 32, 3), np.uint8)
 LOAD = """
 import json, sys, time
-import gsgan_launcher  # As the command line does, which keeps Keras out of the process.
+import gsgan_launcher
+gsgan_launcher.running = True  # As the command line does, which keeps Keras out of the process.
 from gsgan_keras.data import load
 wall, cpu = time.perf_counter(), time.process_time()
 count = len(load(sys.argv[1]))

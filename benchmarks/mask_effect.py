@@ -15,7 +15,7 @@ from PIL import Image
 import gsgan_keras as gs
 from gsgan_keras.cli.main import main as gsgan
 from gsgan_keras.evaluation import train_classifier
-from gsgan_keras.runs import pictures
+from gsgan_keras.reporting import pictures
 
 CONFIG = Path(__file__).parent.parent / "configs/stargan_quickstart.cfg"
 TRAINING, HELD_OUT = 3000, 300

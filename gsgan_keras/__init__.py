@@ -1,58 +1,16 @@
 """The gated-shortcut GAN and StarGAN for Keras 3."""
 
+import importlib.util
 import sys
+from typing import TYPE_CHECKING, Any
 
-# The command line imports what each command needs, when it needs it.
-if "gsgan_launcher" not in sys.modules:
-    from gsgan_keras.backend import automatic_replicas, set_precision
-    from gsgan_keras.data import Preprocessing
-    from gsgan_keras.data import load as load_data
-    from gsgan_keras.errors import UserError
-    from gsgan_keras.evaluation import Evaluator, TranslationEvaluator, evaluate
-    from gsgan_keras.export import export_model
-    from gsgan_keras.layers.normalization import ConditionalBatchNorm
-    from gsgan_keras.layers.shortcuts import GatedShortcut
-    from gsgan_keras.layers.spectral_normalization import SpectralNormalization
-    from gsgan_keras.networks.resnet import build_discriminator, build_generator
-    from gsgan_keras.networks.stargan import build_stargan_discriminator, build_stargan_generator
-    from gsgan_keras.runs import callbacks
-    from gsgan_keras.runs.checkpoints import init_from
-    from gsgan_keras.runs.run import load_run
-    from gsgan_keras.training.augmentation import DiffAugment
-    from gsgan_keras.training.domains import LabelSet
-    from gsgan_keras.training.gan import GAN
-    from gsgan_keras.training.losses import AdversarialLoss
-    from gsgan_keras.training.regularizers import Consistency, LeCam, Regularizer
-    from gsgan_keras.training.schedules import LinearDecay
-    from gsgan_keras.training.stargan import StarGAN
+# Importing the public names loads Keras and registers the classes that saved models name. While the `gsgan`
+# command runs, that waits until one of them is used, so that `--help` and mistyped flags answer at once.
+if TYPE_CHECKING or not getattr(sys.modules.get("gsgan_launcher"), "running", False):
+    from gsgan_keras.public import *  # noqa: F403
 
-__all__ = [
-    "GAN",
-    "AdversarialLoss",
-    "ConditionalBatchNorm",
-    "Consistency",
-    "DiffAugment",
-    "Evaluator",
-    "GatedShortcut",
-    "LabelSet",
-    "LeCam",
-    "LinearDecay",
-    "Preprocessing",
-    "Regularizer",
-    "SpectralNormalization",
-    "StarGAN",
-    "TranslationEvaluator",
-    "UserError",
-    "automatic_replicas",
-    "build_discriminator",
-    "build_generator",
-    "build_stargan_discriminator",
-    "build_stargan_generator",
-    "callbacks",
-    "evaluate",
-    "export_model",
-    "init_from",
-    "load_data",
-    "load_run",
-    "set_precision",
-]
+
+def __getattr__(name: str) -> Any:
+    if name != "__all__" and importlib.util.find_spec(f"{__name__}.{name}"):
+        raise AttributeError(name)  # A submodule, which the import system goes on to load.
+    return getattr(importlib.import_module("gsgan_keras.public"), name)

@@ -45,7 +45,7 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
     """Refuses an output path that already holds something, unless `overwrite`."""
     occupied = any(path.iterdir()) if path.is_dir() else path.exists()
     if occupied and not overwrite:
-        raise UserError(f"{path} already exists. Choose another path, or pass --overwrite.")
+        raise UserError(f"{path} already exists. Choose another path, or pass `overwrite=True`.")
 
 
 def cache_dir(kind: str) -> Path:

@@ -15,9 +15,9 @@ GSGAN = [sys.executable, "-c", "import gsgan_launcher; gsgan_launcher.main()"]
 
 def write_subset(source: str, count: int, path: Path) -> None:
     """Evenly spaced images, so that data sorted by class keeps its classes' shares."""
-    import gsgan_launcher  # noqa: F401 (under it, the package starts no backend)
+    import gsgan_launcher
 
-    # isort: split
+    gsgan_launcher.running = True  # So the package starts no backend.
     import numpy as np
 
     from gsgan_keras import files

@@ -13,7 +13,6 @@ import tensorflow as tf
 from keras import layers
 
 import gsgan_keras as gs
-from gsgan_keras.runs import checkpoints
 from gsgan_keras.training.feeds import Rows
 
 ROOT = Path(__file__).parent.parent
@@ -88,7 +87,7 @@ def record_steps(model):
 
 
 def state(model):
-    return {name: variable.numpy() for name, variable in checkpoints.state_of(model).items()}
+    return {name: variable.numpy() for name, variable in model.state().items()}
 
 
 def assert_identical(ours, theirs):

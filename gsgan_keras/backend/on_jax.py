@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import keras
 import numpy as np
 
+from gsgan_keras.errors import UserError
+
 Function = Callable[..., Any]
 
 # The variables whose values pass through the function that is being traced.
@@ -22,7 +24,7 @@ def _call_on(
     """Calls `function` as if `variables` held `values`. Returns its result and their new values."""
     token = _carried.set(variables)
     try:
-        with keras.StatelessScope(list(zip(variables, values, strict=True))) as scope:
+        with keras.StatelessScope(list(zip(variables, values, strict=True)), collect_losses=True) as scope:
             result = function()
     finally:
         _carried.reset(token)
@@ -34,14 +36,16 @@ def _assign(variables: Sequence[keras.Variable], values: Sequence[Any]) -> None:
         variable.assign(value)
 
 
-def _differentiate(function: Function, point: Any, sources: Sequence[keras.Variable]) -> tuple[Any, Any]:
+def _differentiate(
+    function: Function, point: Any, sources: Sequence[keras.Variable], watch: Function = list
+) -> tuple[Any, Any]:
     """The gradient of `function(x) -> (scalar, extras)` at `point`, which starts with the `sources`' values."""
     differentiated = {id(variable) for variable in sources}
     others = [variable for variable in _carried.get() if id(variable) not in differentiated]
     held = [variable.value for variable in others]
 
     def pure(point: list[Any]) -> tuple[Any, Any]:
-        values, arguments = point[: len(sources)], point[len(sources) :]
+        values, arguments = watch(point[: len(sources)]), point[len(sources) :]
         (value, extras), after = _call_on([*sources, *others], values + held, lambda: function(*arguments))
         return value, (extras, after[len(sources) :])
 
@@ -51,7 +55,18 @@ def _differentiate(function: Function, point: Any, sources: Sequence[keras.Varia
 
 
 def gradients(loss: Function, variables: Sequence[keras.Variable]) -> tuple[list[jax.Array], Any]:
-    return _differentiate(loss, [variable.value for variable in variables], variables)
+    reached: list[Any] = []
+
+    def backward(_: None, found: list[Any]) -> tuple[list[Any]]:
+        reached.extend(each for each in found if not isinstance(each, jax.custom_derivatives.SymbolicZero))
+        return (found,)
+
+    watch = jax.custom_vjp(lambda values: values)  # JAX itself gives zeros where no gradient arrives.
+    watch.defvjp(lambda values: ([each.value for each in values], None), backward, symbolic_zeros=True)
+    results = _differentiate(loss, [variable.value for variable in variables], variables, watch)
+    if not reached:
+        raise UserError("No gradient reaches the network. Is the augmentation layer differentiable?")
+    return results
 
 
 def apply_gradients(
@@ -142,7 +157,7 @@ class Replicas:
     ) -> Function:
         def pure(values: list[Any], stacked: Any) -> tuple[Any, list]:
             columns, structure = jax.tree.flatten(stacked)
-            inputs = [structure.unflatten(row) for row in zip(*columns, strict=True)]
+            inputs = [jax.tree.unflatten(structure, row) for row in zip(*columns, strict=True)]
             return _call_on(variables, values, lambda: steps(inputs))
 
         compiled = pure if run_eagerly else jax.jit(pure, donate_argnums=0)

@@ -13,8 +13,6 @@ from gsgan_keras.errors import UserError
 if TYPE_CHECKING:
     from gsgan_keras.runs.run import Run
 
-SOURCES = "a folder, a zip, an .npz, one image, tfds:NAME or builtin:fashion"
-
 
 def start_backend() -> None:
     """Imports Keras and finds the devices, without the start-up notices that no log level silences."""
@@ -74,7 +72,7 @@ def output_path(values: flags.FlagValues) -> Path:
     return path
 
 
-def open_run(values: flags.FlagValues, precision: str) -> "Run":
+def open_run(values: flags.FlagValues, precision: str, command: str = "") -> "Run":
     from gsgan_keras.runs.folder import RunFolder
 
     require(values, "run_dir")
@@ -82,7 +80,12 @@ def open_run(values: flags.FlagValues, precision: str) -> "Run":
     start_backend()
     from gsgan_keras.runs.run import load_run
 
-    return load_run(values.run_dir, values.checkpoint, precision)
+    run = load_run(values.run_dir, values.checkpoint, precision)
+    if command and command != run.model.command:
+        raise UserError(
+            f"{run.path} holds a {type(run.model).__name__}. Use `gsgan {run.model.command}` for it."
+        )
+    return run
 
 
 def describe_protocol(protocol: dict[str, Any]) -> str:

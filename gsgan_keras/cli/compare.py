@@ -3,11 +3,14 @@
 Prints the runs' last scores, grouped by what differs in their configs, and draws their curves.
 """
 
+from pathlib import Path
+
 from absl import flags
 
-from gsgan_keras import files
+from gsgan_keras import console, files
 from gsgan_keras.cli import common
 from gsgan_keras.errors import UserError
+from gsgan_keras.runs.folder import RunFolder
 
 TAKES_PATHS = True
 
@@ -25,12 +28,16 @@ def run(values: flags.FlagValues, run_dirs: list[str]) -> None:
     out = common.output_path(values)
     if out.suffix.lower() not in ("", ".png", ".pdf", ".svg") and not out.is_dir():
         raise UserError(f"Can't draw a figure as {out}. Make --out a .png, a .pdf, an .svg or a folder.")
+    folders = list({Path(each).resolve(): RunFolder(each) for each in run_dirs}.values())
+    for folder in folders:
+        folder.read_manifest()
     common.start_backend()
-    from gsgan_keras.runs.comparison import Comparison
+    from gsgan_keras.reporting.comparison import Comparison
+    from gsgan_keras.runs import history
 
-    comparison = Comparison(run_dirs)
+    comparison = Comparison([history.recorded(folder) for folder in folders])
     text = f"{comparison.table()}\n\n{common.describe_protocol(comparison.protocol)}"
-    print(text)
+    print(text := console.spelled(text))
     if not out.suffix or out.is_dir():
         with files.atomic(out / "scores.md") as scratch:
             scratch.write_text(text + "\n", encoding="utf-8", errors="replace")

@@ -11,15 +11,14 @@ from typing import Any
 
 from absl import flags
 
-from gsgan_keras import files
+from gsgan_keras import console, files
 from gsgan_keras.cli import common
 from gsgan_keras.errors import UserError
+from gsgan_keras.models.settings import SOURCES
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string(
-        "real", None, f"The real images ({common.SOURCES}), or an .npz of mu and sigma.", values
-    )
+    flags.DEFINE_string("real", None, f"The real images ({SOURCES}), or an .npz of mu and sigma.", values)
     common.define_run_flags(values)
     flags.DEFINE_string("fake", None, "In place of --run_dir: images or statistics, as for --real.", values)
     flags.DEFINE_integer(
@@ -82,7 +81,7 @@ def _load(source: str, values: flags.FlagValues, preprocessing: Any, **options: 
         return Path(source)
     options = {"labels": False, "sizes": (), "skip_bad_images": values.skip_bad_images, **options}
     images = data.load(source, preprocessing, **options)
-    print(f"{source}: {images.describe()}")
+    console.say(f"{source}: {images.describe()}")
     return images
 
 
@@ -103,47 +102,28 @@ def _score_sources(values: flags.FlagValues, options: dict[str, Any]) -> dict[st
 
 
 def _score_run(values: flags.FlagValues, options: dict[str, Any]) -> dict[str, Any]:
-    from gsgan_keras.runs import history, report, scoring
+    from gsgan_keras.runs import history
     from gsgan_keras.runs.folder import RunFolder
-    from gsgan_keras.training.stargan import StarGAN
 
     trained = common.open_run(values, values.precision)
-    first, faults, translates = 0, [], isinstance(trained.model, StarGAN)
-    for dataset in trained.datasets:  # A joint run is scored on whichever of its datasets --real is.
-        space = dataset.label_space
-        labels = {
-            "labels": space.kind != "none",
-            "attribute_file": values.attribute_file,
-            "split": values.split,
-        }
+    model, loaded, faults = trained.model, [], []
+    for number, space in enumerate(model.domains.label_sets):  # A joint run is scored on whichever --real is.
+        labels = {"labels": space.kind != "none", "attributes": space.names * (space.kind == "attributes")}
+        labels |= {"attribute_file": values.attribute_file, "split": values.split}
         try:
-            real = _load(
-                values.real,
-                values,
-                dataset.preprocessing,
-                attributes=space.names * (space.kind == "attributes"),
-                **labels,
-            )
+            loaded.append(_load(values.real, values, model.preprocessing[number], **labels))
         except UserError as error:
-            faults.append(str(error))
+            faults.append(error)
         else:
-            if not translates or isinstance(real, Path) or real.label_space.names == space.names:
+            if isinstance(loaded[-1], Path) or model.dataset_of(loaded[-1].label_space) == number:
                 break
-            faults.append(
-                f"{values.real} doesn't have the run's domains ({', '.join(space.names)}). Give a --real that does."
-            )
-        first += len(space.names)
-    else:
-        raise UserError(faults[0])
-
-    if isinstance(real, Path):
-        scores = scoring.scorer(trained.model, real, seed=values.seed, **options)()
-    else:
-        scores = scoring.scorer_for(trained.model, real, space.names, first, seed=values.seed, **options)()
+    if not loaded:
+        raise faults[0]
+    scores = model.scorer(loaded[-1], seed=values.seed, **options)()
     with contextlib.suppress(OSError):  # The folder may be someone else's, and read-only.
         folder = RunFolder(trained.path)
         history.append(folder, "scores", trained.model.step, **scores)
-        report.write_report(folder)
+        history.write_report(folder)
     return scores
 
 
@@ -159,7 +139,7 @@ def run(values: flags.FlagValues) -> None:
     if values.save_statistics:
         files.refuse_existing(Path(values.save_statistics), values.overwrite)
     common.start_backend()
-    from gsgan_keras.runs.charts import METRIC_TITLES
+    from gsgan_keras.evaluation.scores import SCORES
 
     options = {
         name: values[name].value
@@ -170,13 +150,13 @@ def run(values: flags.FlagValues) -> None:
         scores = (_score_run if values.run_dir else _score_sources)(values, options)
     if not scores:
         return
-    for name in (*METRIC_TITLES, "real_classification_error"):
+    for name in (*SCORES, "real_classification_error"):
         if name in scores:
             each = ", ".join(
                 f"{domain} {value:.4g}" for domain, value in scores.get(f"{name}_per_domain", {}).items()
             )
             print(f"{name} {scores[name]:.4g}" + (f"  ({each})" if each else ""))
-    print(common.describe_protocol(scores["protocol"]))
+    console.say(common.describe_protocol(scores["protocol"]))
     if out:
         with files.atomic(out) as scratch:
             scratch.write_text(json.dumps(scores, indent=2) + "\n", encoding="utf-8")

@@ -61,16 +61,13 @@ def run(values: flags.FlagValues) -> None:
     format = values.format or ("tflite" if for_phones else "saved_model")
     trained = common.open_run(values, "float32")
     from gsgan_keras.export import export_model
-    from gsgan_keras.runs import exporting
 
     report = export_model(
         trained.model,
         values.out or _default_out(values.run_dir, format, values.quantize),
         format,
         values.quantize,
-        names=trained.names,
-        preprocessing=trained.preprocessing,
-        images=exporting.examples(trained),
+        images=trained.examples(),
         winograd=values.winograd,
         min_psnr=values.min_psnr,
         overwrite=values.overwrite,

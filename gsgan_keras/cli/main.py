@@ -1,7 +1,9 @@
 """Parses the command line, runs a command, and turns mistakes into one line."""
 
+import functools
 import importlib
 import os
+import re
 import sys
 import textwrap
 from collections.abc import Sequence
@@ -9,6 +11,7 @@ from types import ModuleType
 
 from absl import flags
 
+from gsgan_keras import console
 from gsgan_keras.cli import flagfiles
 from gsgan_keras.errors import UserError, look_up
 
@@ -35,16 +38,38 @@ def _help(command: ModuleType, values: flags.FlagValues) -> str:
         command.__doc__ or "",
         "  --flagfile=FILE\n      Read flags from a file, one per line. Later flags override earlier ones.",
     ]
-    for name in values:
-        flag = values[name]
-        default = (
-            ""
-            if flag.default in (None, "", [], False)
-            else f" Default: {str(flag.default_as_str).strip(chr(39))}."
-        )
-        lines.append(f"  --{'[no]' * flag.boolean}{name}")
-        lines.append(textwrap.indent(textwrap.fill(flag.help + default, 94), " " * 6))
+    groups = values.flags_by_module_dict()
+    for title, group in groups.items():
+        lines += [f"\n{title}:"] * (len(groups) > 1)
+        for flag in group:
+            default = str(flag.default_as_str).strip("'")
+            text = flag.help + ("" if flag.default in (None, "", [], False) else f" Default: {default}.")
+            lines.append(f"  --{'[no]' * flag.boolean}{flag.name}")
+            lines.append(textwrap.indent(textwrap.fill(_as_flags(text), 94), " " * 6))
     return "\n".join(lines)
+
+
+def _flags_of(name: str) -> tuple[ModuleType, flags.FlagValues]:
+    command, values = importlib.import_module(f"gsgan_keras.cli.{name}"), flags.FlagValues()
+    command.define_flags(values)
+    return command, values
+
+
+@functools.cache
+def _all_flags() -> set[str]:
+    return {flag for name in COMMANDS for flag in _flags_of(name)[1]}
+
+
+def _as_flags(text: str) -> str:
+    """A message with its arguments spelled as flags: `overwrite=True` is --overwrite."""
+
+    def flag(match: re.Match[str]) -> str:
+        name, value = match.groups("True")
+        if name not in _all_flags():
+            return match[0]
+        return {"True": f"--{name}", "False": f"--no{name}"}.get(value, f"--{name}={value.strip(chr(39))}")
+
+    return re.sub(r"`(\w+)(?:=([^`]*))?`", flag, text)
 
 
 def _dispatch(arguments: Sequence[str]) -> None:
@@ -53,9 +78,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
         return
     name, *arguments = arguments
     look_up("command", name, COMMANDS)
-    command = importlib.import_module(f"gsgan_keras.cli.{name}")
-    values = flags.FlagValues()
-    command.define_flags(values)
+    command, values = _flags_of(name)
     if _HELP.intersection(each for each in arguments if each.startswith("-")):
         print(_help(command, values))
         return
@@ -75,6 +98,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
 
 def main(arguments: Sequence[str]) -> int:
     """Runs `gsgan` with these arguments, and returns its exit status."""
+    spelling = console.spelling.set(_as_flags)
     try:
         _dispatch(arguments)
     except KeyboardInterrupt:
@@ -88,6 +112,8 @@ def main(arguments: Sequence[str]) -> int:
             if isinstance(error, OSError) and error.filename
             else str(error)
         )
-        print("gsgan:", *message.splitlines(), file=sys.stderr)
+        print("gsgan:", *_as_flags(message).splitlines(), file=sys.stderr)
         return 1
+    finally:
+        console.spelling.reset(spelling)
     return 0

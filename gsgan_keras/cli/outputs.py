@@ -11,7 +11,7 @@ from PIL import Image
 
 from gsgan_keras import files
 from gsgan_keras.errors import UserError
-from gsgan_keras.runs import pictures
+from gsgan_keras.reporting import pictures
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
 

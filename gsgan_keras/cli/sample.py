@@ -53,11 +53,9 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     out = common.output_path(values)
-    trained = common.open_run(values, values.precision)
+    trained = common.open_run(values, values.precision, "sample")
     from gsgan_keras.cli import outputs
-    from gsgan_keras.training.gan import GAN
 
-    trained.require(GAN)
     named = (
         [trained.label(name) for name in outputs.split_names(values.label, trained.names)]
         if values.label
@@ -76,7 +74,7 @@ def _write_samples(trained: "Run", classes: list[int], values: flags.FlagValues,
     import numpy as np
 
     from gsgan_keras.cli import outputs
-    from gsgan_keras.training.latents import draw_latents
+    from gsgan_keras.models.gan.latents import draw_latents
 
     gan, count, names = trained.model, values.count or 64, trained.names
     labels = gan.labels_for(count, np.resize(classes, count) if classes else None)
@@ -95,33 +93,34 @@ def _write_samples(trained: "Run", classes: list[int], values: flags.FlagValues,
 
 def _write_sheet(trained: "Run", classes: list[int], values: flags.FlagValues, out: Path) -> None:
     from gsgan_keras.cli import outputs
-    from gsgan_keras.runs import pictures, previews
+    from gsgan_keras.reporting import pictures
 
     gan, columns = trained.model, values.count or 8
     if not gan.num_classes:
         raise UserError(f"{trained.path} is unconditional, so it has no classes for --sheet. Leave it out.")
     classes = classes or list(range(gan.num_classes))
     pictures.refuse_huge_grid(len(classes) * columns, gan.image_shape)
-    images = previews.by_class(gan, classes, columns, values.seed, values.truncation)
-    outputs.write_picture(out, pictures.sheet(images, [trained.names[each] for each in classes]))
+    preview = gan.by_class(classes, columns, values.seed, values.truncation)
+    outputs.write_picture(out, pictures.sheet(preview.images, preview.row_labels))
 
 
 def _write_paths(trained: "Run", classes: list[int], values: flags.FlagValues, out: Path) -> None:
     import numpy as np
 
     from gsgan_keras.cli import outputs
-    from gsgan_keras.runs import pictures, previews
+    from gsgan_keras.models.gan.paths import class_paths, latent_paths
+    from gsgan_keras.reporting import pictures
 
     gan, rows, animated = trained.model, values.count or 8, out.suffix.lower() == ".gif"
     frames = values.frames or (40 if animated else 10)
     pictures.refuse_huge_grid(rows * frames, gan.image_shape)
     if values.interpolate == "class":
-        paths = previews.class_paths(
+        paths = class_paths(
             gan, rows, frames, classes or [0, 1][: gan.num_classes], values.seed, values.truncation
         )
     else:
         labels = np.resize(classes, rows) if classes else None
-        paths = previews.latent_paths(gan, rows, frames, labels, values.seed, values.truncation)
+        paths = latent_paths(gan, rows, frames, labels, values.seed, values.truncation)
     if animated:
         first, *rest = (pictures.grid(paths[:, frame], min(rows, 8)) for frame in range(frames))
         outputs.write_picture(

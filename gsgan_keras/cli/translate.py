@@ -7,7 +7,9 @@ from pathlib import PurePosixPath
 
 from absl import flags
 
+from gsgan_keras import console
 from gsgan_keras.cli import common
+from gsgan_keras.models.settings import SOURCES
 
 _SHEET_ROWS = 16
 _BATCH = 64
@@ -15,7 +17,7 @@ _BATCH = 64
 
 def define_flags(values: flags.FlagValues) -> None:
     common.define_run_flags(values)
-    flags.DEFINE_string("input", None, f"The pictures: {common.SOURCES}.", values)
+    flags.DEFINE_string("input", None, f"The pictures: {SOURCES}.", values)
     flags.DEFINE_string(
         "to",
         None,
@@ -37,15 +39,13 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     common.require(values, "input")
     out = common.output_path(values)
-    trained = common.open_run(values, values.precision)
+    trained = common.open_run(values, values.precision, "translate")
     import numpy as np
 
     from gsgan_keras import data
     from gsgan_keras.cli import outputs
-    from gsgan_keras.runs import pictures, previews
-    from gsgan_keras.training.stargan import StarGAN
+    from gsgan_keras.reporting import pictures
 
-    trained.require(StarGAN)
     star, names = trained.model, trained.names
     on: list[int] = []
     off: list[int] = []
@@ -56,18 +56,19 @@ def run(values: flags.FlagValues) -> None:
         values.input, trained.preprocessing, labels=False, skip_bad_images=values.skip_bad_images
     )
     for note in inputs.notes:
-        print(note)
+        console.say(note)
     sheet = not values.to and outputs.is_picture(out)
     images = inputs.images[: values.count or (_SHEET_ROWS if sheet else None)]
 
     def translate(batch: np.ndarray) -> np.ndarray:
         if values.to:
             return star.translate(batch, star.targets_for(batch, on, off))
-        return np.concatenate(previews.by_domain(star, batch))
+        return np.concatenate(star.by_domain(batch).images[:, 1:])
 
     if sheet:
         pictures.refuse_huge_grid(len(images) * (len(names) + 1), star.image_shape)
-        outputs.write_picture(out, previews.domain_sheet(images, previews.by_domain(star, images), names))
+        preview = star.by_domain(images)
+        outputs.write_picture(out, pictures.sheet(preview.images, headings=preview.headings))
     else:
         endings = [""] if values.to else [f"_{outputs.file_stem(name)}" for name in names]
         sources = (str(PurePosixPath(inputs.names[i]).with_suffix("")) for i in range(len(images)))

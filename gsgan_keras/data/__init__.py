@@ -1,8 +1,7 @@
 """Users' images and labels, from any source, as one uint8 array."""
 
 from gsgan_keras.data.image_set import ImageSet
-from gsgan_keras.data.labels import LabelSpace
 from gsgan_keras.data.loading import load
 from gsgan_keras.data.preprocessing import Preprocessing
 
-__all__ = ["ImageSet", "LabelSpace", "Preprocessing", "load"]
+__all__ = ["ImageSet", "Preprocessing", "load"]

@@ -18,11 +18,11 @@ import numpy as np
 
 from gsgan_keras import files
 from gsgan_keras.data import pixels
-from gsgan_keras.data.labels import Labels, LabelSpace
 from gsgan_keras.data.pixels import Decoded
 from gsgan_keras.data.preprocessing import Preprocessing
 from gsgan_keras.data.sources.base import Source
 from gsgan_keras.errors import UserError
+from gsgan_keras.labels import Labels, LabelSet
 
 FORMAT = 1  # Raise it when the same file would decode to other pixels.
 UNCACHED_IMAGES = 16  # So few are decoded at once, and would only litter the cache.
@@ -56,7 +56,7 @@ def fetch_labels(source: Source, request: object, read: Callable[[], Labels]) ->
         np.load(path) as saved,
     ):
         if (about := json.loads(saved["about"].item()))["key"] == key:
-            labels = Labels(LabelSpace.from_json(about["space"]), saved["values"])
+            labels = Labels(LabelSet(**about["space"]), saved["values"])
             source.notes.extend(about["notes"])
             return labels
     earlier_notes = len(source.notes)
@@ -88,7 +88,7 @@ def _open(entry: Path, source: Source) -> tuple[np.ndarray, Decoded] | None:
         saved = json.loads((entry / _MANIFEST).read_bytes())
         if saved.pop("version") != [FORMAT, source.version]:
             return None
-        decoded = Decoded(**saved | {"preprocessing": Preprocessing.from_json(saved["preprocessing"])})
+        decoded = Decoded(**saved | {"preprocessing": Preprocessing(**saved["preprocessing"])})
         return np.memmap(entry / _PIXELS, np.uint8, "r", shape=_shape(source, decoded)), decoded
     except (OSError, ValueError, KeyError, TypeError):
         return None

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gsgan_keras.data.labels import Labels, LabelSpace
-from gsgan_keras.data.names import abridge, counted
 from gsgan_keras.data.preprocessing import Preprocessing
+from gsgan_keras.labels import Labels, LabelSet
+from gsgan_keras.names import abridge, counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class ImageSet:
 
     images: np.ndarray = field(repr=False)
     labels: np.ndarray | None = field(repr=False)
-    label_space: LabelSpace
+    label_space: LabelSet
     preprocessing: Preprocessing
     fingerprint: str
     names: Sequence[str] = field(repr=False)

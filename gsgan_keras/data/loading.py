@@ -11,12 +11,12 @@ import numpy as np
 
 from gsgan_keras.data import cache, tables
 from gsgan_keras.data.image_set import ImageSet
-from gsgan_keras.data.labels import Labels
-from gsgan_keras.data.names import LazyNames, abridge, counted
 from gsgan_keras.data.pixels import list_bad
 from gsgan_keras.data.preprocessing import Preprocessing
 from gsgan_keras.data.sources import Source, open_source
 from gsgan_keras.errors import UserError
+from gsgan_keras.labels import Labels
+from gsgan_keras.names import LazyNames, abridge, counted
 
 
 def load(
@@ -69,7 +69,7 @@ def load(
         if not skip_bad_images:
             raise UserError(
                 f"Can't read {how_many} in {opened.title}: {list_bad(opened, decoded.bad)}. "
-                "Mend or remove them, or pass --skip_bad_images."
+                "Mend or remove them, or pass `skip_bad_images=True`."
             )
         notes.append(f"Skipped {how_many}: {list_bad(opened, decoded.bad, limit=100)}.")
         positions = [position for position, _ in decoded.bad]
@@ -104,8 +104,8 @@ def _read_labels(
         return found.select(attributes, exclusive)
     if attributes or exclusive:
         raise UserError(
-            f"{source.title} has no attributes for {'--attributes' if attributes else '--exclusive'} to "
-            "name. Give a table of them with --attribute_file."
+            f"{source.title} has no attributes for {'`attributes`' if attributes else '`exclusive`'} to "
+            "name. Give a table of them with `attribute_file`."
         )
     return found
 

@@ -20,10 +20,10 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from gsgan_keras.data.decoding import BadImage, decode, is_grey
-from gsgan_keras.data.names import abridge, counted
 from gsgan_keras.data.preprocessing import Preprocessing
 from gsgan_keras.data.sources.base import Item, Source
 from gsgan_keras.errors import UserError
+from gsgan_keras.names import abridge, counted
 
 T = TypeVar("T")
 
@@ -145,7 +145,7 @@ def _write(
     if count * image_bytes > (free := shutil.disk_usage(path.parent).free):
         raise UserError(
             f"{source.title} needs {count * image_bytes / 1e9:,.1f} GB when decoded, but the cache has only "
-            f"{free / 1e9:,.1f} GB free. Set GSGAN_CACHE to a folder on a larger disk, or lower --image_size."
+            f"{free / 1e9:,.1f} GB free. Set GSGAN_CACHE to a folder on a larger disk, or lower `image_size`."
         )
 
     needed_side = round(preprocessing.image_size / preprocessing.crop_fraction)

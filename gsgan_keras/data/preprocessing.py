@@ -1,9 +1,7 @@
 """From a picture of any shape to a square of the networks' size."""
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from PIL import Image
 
@@ -36,27 +34,20 @@ class Preprocessing:
 
     def __post_init__(self) -> None:
         if self.image_size is not None and not 1 <= self.image_size <= MAX_IMAGE_SIZE:
-            raise UserError(f"--image_size must be from 1 to {MAX_IMAGE_SIZE}, not {self.image_size}.")
+            raise UserError(f"`image_size` must be from 1 to {MAX_IMAGE_SIZE}, not {self.image_size}.")
         if self.channels not in (None, 1, 3):
-            raise UserError(f"--channels must be 1 (grey) or 3 (colour), not {self.channels}.")
+            raise UserError(f"`channels` must be 1 (grey) or 3 (colour), not {self.channels}.")
         if self.crop_size is not None and self.crop_size < 1:
-            raise UserError(f"--crop_size must be at least 1, not {self.crop_size}.")
+            raise UserError(f"`crop_size` must be at least 1, not {self.crop_size}.")
         if self.crop_fraction is not None and not 0 < self.crop_fraction <= 1:
             raise UserError(f"crop_fraction must be above 0 and at most 1, not {self.crop_fraction}.")
-
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Preprocessing":
-        return cls(**saved)
 
     def resolve(self, typical_side: int, grey: bool, sizes: Sequence[int]) -> "Preprocessing":
         """Fills in the open fields for data whose images' shorter side is typically `typical_side`."""
         fraction = self.crop_fraction or (self.crop_size or typical_side) / typical_side
         if fraction > 1:
             raise UserError(
-                f"--crop_size={self.crop_size} is larger than the images, whose shorter side is typically "
+                f"`crop_size={self.crop_size}` is larger than the images, whose shorter side is typically "
                 f"{typical_side} pixels. Lower it, or leave it out to keep the largest centred square."
             )
         side = max(1, round(typical_side * fraction))

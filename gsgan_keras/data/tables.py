@@ -14,9 +14,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gsgan_keras.data.decoding import IMAGE_SUFFIXES, suffix_of
-from gsgan_keras.data.labels import Labels, LabelSpace
-from gsgan_keras.data.names import Tally, abridge, counted, normalize
 from gsgan_keras.errors import UserError
+from gsgan_keras.labels import Labels, LabelSet
+from gsgan_keras.names import Tally, abridge, counted, normalize
 
 _DELIMITERS = ",;\t| "
 _HEAD_LINES = 100
@@ -196,13 +196,17 @@ def read_attributes(
             f"Can't read {title} ({error}). Look for a quotation mark that is not closed."
         ) from None
     headings = [form.headings[column] for column in columns]
-    return Labels.of_attributes(headings, np.frombuffer(values, np.uint8).reshape(len(names), len(columns)))
+    return Labels.of(
+        "attributes", headings, np.frombuffer(values, np.uint8).reshape(len(names), len(columns))
+    )
 
 
 def _choose_columns(title: str, form: _Format, attributes: Sequence[str], notes: list[str]) -> list[int]:
     named = [column for column, name in enumerate(form.headings) if name and column != form.file_column]
-    space = LabelSpace("attributes", tuple(form.headings[column] for column in named))
-    columns = list(dict.fromkeys(named[space.index(name)] for name in attributes))
+    headings = [form.headings[column] for column in named]
+    first = {name: named[headings.index(name)] for name in headings}
+    space = LabelSet("attributes", names=list(first))
+    columns = list(dict.fromkeys(first[space.names[space.index(name)]] for name in attributes))
     if not attributes:
         columns = [column for column in named if column in form.flag_columns]
         if others := [form.headings[column] for column in named if column not in columns]:
@@ -210,7 +214,7 @@ def _choose_columns(title: str, form: _Format, attributes: Sequence[str], notes:
     if not columns:
         raise _no_attributes(title)
     for column in columns:
-        if space.names.count(form.headings[column]) > 1:
+        if headings.count(form.headings[column]) > 1:
             raise UserError(f"{title} has two columns named {form.headings[column]!r}. Rename one.")
     return columns
 
@@ -231,7 +235,7 @@ def _join(title: str, database: sqlite3.Connection, names: Sequence[str], notes:
             if fault:
                 raise UserError(
                     f"Line {line} of {title} has {fault}. Write 1/0, 1/-1, true/false or yes/no, or name "
-                    "only such columns with --attributes."
+                    "only such columns with `attributes`."
                 )
             if flags != rows[0][3]:
                 raise UserError(

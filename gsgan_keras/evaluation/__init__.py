@@ -2,12 +2,12 @@
 
 from gsgan_keras.evaluation.classifier import train_classifier
 from gsgan_keras.evaluation.evaluator import Evaluator, evaluate
-from gsgan_keras.evaluation.networks import NETWORKS, load_feature_net
-from gsgan_keras.evaluation.networks.base import FeatureNet
 from gsgan_keras.evaluation.protocol import require_same_protocol
 from gsgan_keras.evaluation.scores import ALL_METRICS
 from gsgan_keras.evaluation.statistics_file import is_statistics_file
 from gsgan_keras.evaluation.translation import TranslationEvaluator
+from gsgan_keras.pretrained import NETWORKS, load_feature_net
+from gsgan_keras.pretrained.base import FeatureNet
 
 __all__ = [
     "ALL_METRICS",

@@ -2,12 +2,13 @@
 
 import itertools
 import math
+from typing import Any
 
 import keras
 import numpy as np
 
-from gsgan_keras.errors import UserError
-from gsgan_keras.evaluation.images import check_images
+from gsgan_keras.images import checked
+from gsgan_keras.labels import Labels, texts
 
 BATCH_SIZE = 64
 MOST_STEPS = 1500
@@ -17,7 +18,7 @@ FEWEST_STEPS = 100
 
 def train_classifier(
     images: np.ndarray,
-    labels: np.ndarray,
+    labels: Any,
     *,
     num_classes: int | None = None,
     steps: int | None = None,
@@ -30,7 +31,7 @@ def train_classifier(
 
     Args:
         images: uint8, (count, height, width, 1 or 3). A memory map is read a batch at a time.
-        labels: Classes, (count,), or independent attributes as 0 and 1, (count, attributes).
+        labels: Classes or attributes, in any form that `fit` takes.
         num_classes: By default, one more than the highest label.
         steps: Updates on 64 images each. By default 20 epochs, but between 100 and 1,500 steps.
         seed: Decides the first weights and the batches.
@@ -40,11 +41,13 @@ def train_classifier(
         >>> classifier = train_classifier(images, labels)
         >>> classifier.predict(samples).argmax(axis=1)
     """
-    images = check_images(images, "classifier's images")
-    labels = check_labels(labels, len(images), num_classes)
+    images = checked(images, what="classifier's images")
+    if not isinstance(labels, Labels):
+        count = num_classes or (int(np.max(labels)) + 1 if np.ndim(labels) == 1 else 0)
+        labels = Labels.read(labels, len(images), texts(range(count)))
+    outputs, labels = labels.space.size, np.asarray(labels.values)
     rows = np.arange(len(images)) if rows is None else rows
     steps = steps or int(np.clip(MOST_EPOCHS * len(rows) // BATCH_SIZE, FEWEST_STEPS, MOST_STEPS))
-    outputs = labels.shape[1] if labels.ndim == 2 else num_classes or int(labels.max()) + 1
     model = build_classifier(images.shape[1:], outputs, seed)
     loss = keras.losses.BinaryCrossentropy if labels.ndim == 2 else keras.losses.SparseCategoricalCrossentropy
     schedule = keras.optimizers.schedules.CosineDecay(
@@ -74,31 +77,6 @@ def build_classifier(image_shape: tuple[int, ...], outputs: int, seed: int = 0) 
     model = keras.Model(inputs, keras.layers.Dense(outputs, **options())(x), name="classifier")
     model.dtype_policy = "float32"
     return model
-
-
-def check_labels(labels: np.ndarray, count: int, num_classes: int | None = None) -> np.ndarray:
-    """Integer classes, (count,), which one-hot rows become; or attributes, (count, attributes)."""
-    labels = np.asarray(labels)
-    if (
-        labels.ndim not in (1, 2)
-        or len(labels) != count
-        or not labels.size
-        or labels.dtype.kind not in "biuf"
-    ):
-        raise UserError(
-            f"The labels are {labels.dtype} with shape {labels.shape}, for {count} images. "
-            "Give one class number, or one row of 0s and 1s, for each image."
-        )
-    if labels.ndim == 2 and num_classes not in (None, labels.shape[1]):
-        raise UserError(f"The labels have {labels.shape[1]} columns for {num_classes} names. Give one each.")
-    limit = 2 if labels.ndim == 2 else num_classes or math.inf
-    wrong = labels[~((labels >= 0) & (labels < limit) & (labels == np.floor(labels)))]
-    if wrong.size:
-        allowed = "0 or 1" if labels.ndim == 2 else "class numbers from 0, one for each name"
-        raise UserError(f"The labels hold {wrong[0]}. Give {allowed}.")
-    if labels.ndim == 2 and labels.shape[1] > 1 and (labels.sum(axis=1) == 1).all():
-        return labels.argmax(axis=1)
-    return labels.astype("int64")
 
 
 def _balance(labels: np.ndarray) -> np.ndarray:

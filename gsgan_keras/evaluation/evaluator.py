@@ -10,10 +10,11 @@ import numpy as np
 from gsgan_keras.errors import UserError
 from gsgan_keras.evaluation import scores
 from gsgan_keras.evaluation.feature_set import FeatureSet, Progress, report, require_two
-from gsgan_keras.evaluation.images import Subset, check_images
-from gsgan_keras.evaluation.networks import FeatureNetLike, load_feature_net
+from gsgan_keras.evaluation.images import Subset
 from gsgan_keras.evaluation.protocol import PUBLISHED_COUNT
 from gsgan_keras.evaluation.statistics_file import write_statistics
+from gsgan_keras.images import checked
+from gsgan_keras.pretrained import FeatureNetLike, load_feature_net
 
 Fake: TypeAlias = np.ndarray | Iterable[np.ndarray] | str | Path
 REAL, GENERATED = "real images", "generated images"
@@ -61,7 +62,7 @@ class Evaluator:
         elif isinstance(real, Subset):
             self._images = real
         else:
-            self._images = Subset.of(check_images(real, REAL), count, fingerprint)
+            self._images = Subset.of(checked(real, what=REAL), count, fingerprint)
         if self._images is not None:
             require_two(len(self._images), REAL)
         self.feature_net = load_feature_net(feature_net, precision)
@@ -86,7 +87,7 @@ class Evaluator:
         else:
             total = self.count
             if hasattr(fake, "shape"):
-                fake = Subset.of(check_images(fake, GENERATED), self.count)
+                fake = Subset.of(checked(fake, what=GENERATED), self.count)
                 total = len(fake)
             batches = report(self._checked(fake), GENERATED, total, self.progress)
             generated = FeatureSet.from_batches(GENERATED, self.feature_net, batches)
@@ -105,7 +106,7 @@ class Evaluator:
         """The first `count` images. The stream is not asked for more, so it may be endless."""
         left, shape = self.count, None
         for batch in batches:
-            batch = check_images(batch, GENERATED)
+            batch = checked(batch, what=GENERATED)
             if shape is None:
                 self._check_shape(shape := batch.shape[1:])
             elif batch.shape[1:] != shape:

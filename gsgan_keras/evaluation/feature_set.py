@@ -15,9 +15,9 @@ from gsgan_keras.errors import UserError
 from gsgan_keras.evaluation import cache
 from gsgan_keras.evaluation.images import Subset
 from gsgan_keras.evaluation.metrics import Gaussian, neighbour_radii
-from gsgan_keras.evaluation.networks.base import FeatureNet
 from gsgan_keras.evaluation.protocol import Protocol
 from gsgan_keras.evaluation.statistics_file import read_statistics
+from gsgan_keras.pretrained.base import FeatureNet
 
 Progress: TypeAlias = Callable[
     [str, int, int], None
@@ -118,7 +118,7 @@ class FeatureSet:
 
 def require_two(count: int, label: str) -> None:
     if count < 2:
-        raise UserError(f"Scoring needs at least 2 {label}, and got {count}. Give more, or raise --count.")
+        raise UserError(f"Scoring needs at least 2 {label}, and got {count}. Give more, or raise `count`.")
 
 
 def report(

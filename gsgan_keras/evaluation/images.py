@@ -1,45 +1,19 @@
-"""Checking, choosing and batching the images that are scored."""
+"""Choosing the images that are scored."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
-from gsgan_keras.errors import UserError
 from gsgan_keras.evaluation import cache
 
 READ_BATCH_SIZE = 256
 
 
-def check_images(images: object, what: str) -> np.ndarray:
-    """`images` as an array, if it is uint8 and (count, height, width, 1 or 3). Nothing is copied."""
-    array = np.asarray(images)
-    if array.dtype != np.uint8 or array.ndim != 4 or array.shape[-1] not in (1, 3) or 0 in array.shape[1:]:
-        raise UserError(
-            f"The {what} are {array.dtype} with shape {array.shape}. "
-            "Give uint8, from 0 to 255, with shape (count, height, width, 1 or 3)."
-        )
-    return array
-
-
 def shuffled(count: int, seed: int = 0) -> np.ndarray:
     """A fixed permutation. RandomState, unlike Generator, gives the same one in every NumPy version."""
     return np.random.RandomState(seed).permutation(count)
-
-
-def rebatch(batches: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
-    """The same images in batches of `size`, of which only the last may be short."""
-    left = None
-    for batch in batches:
-        batch = check_images(batch, "images")
-        if left is not None and len(left):
-            batch = np.concatenate([left, batch])
-        whole = len(batch) - len(batch) % size
-        yield from (batch[start : start + size] for start in range(0, whole, size))
-        left = batch[whole:].copy()  # The source may fill the same buffer again.
-    if left is not None and len(left):
-        yield left
 
 
 class Subset:

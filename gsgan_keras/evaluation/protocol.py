@@ -39,7 +39,7 @@ def require_same_protocol(protocols: Mapping[str, dict]) -> None:
         if found := differences(first, other, [key for key in first | other if key not in _REMARKS]):
             raise UserError(
                 f"The scores of {labels[0]} and {label} can't be compared: they differ in {found}. "
-                "Evaluate both with the same --real, --feature_net, --count and --precision."
+                "Evaluate both with the same `real`, `feature_net`, `count` and `precision`."
             )
 
 

@@ -1,6 +1,6 @@
 """The table of metrics, and the scores of one set of features against another."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -22,8 +22,14 @@ class Pair:
 
 
 class Metric(NamedTuple):
-    compute: Callable[[Pair], float]
+    name: str
+    lower_is_better: bool
+    compute: Any = None  # From a `Pair` to a float.
     needs: str | None = None  # A key of NEEDS, if statistics are not enough.
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({'lower' if self.lower_is_better else 'higher'} is better)"
 
 
 NEEDS = {
@@ -31,15 +37,19 @@ NEEDS = {
     "logits": "generated images and a feature network that classifies",
 }
 METRICS = {
-    "fid": Metric(lambda pair: metrics.frechet_distance(pair.real.gaussian, pair.fake.gaussian)),
-    "is": Metric(lambda pair: metrics.inception_score(pair.fake.logits), "logits"),
+    "fid": Metric("FID", True, lambda pair: metrics.frechet_distance(pair.real.gaussian, pair.fake.gaussian)),
+    "is": Metric("Inception score", False, lambda pair: metrics.inception_score(pair.fake.logits), "logits"),
     "kid": Metric(
-        lambda pair: metrics.kernel_distance(pair.real.features, pair.fake.features, 0), "features"
+        "KID",
+        True,
+        lambda pair: metrics.kernel_distance(pair.real.features, pair.fake.features, 0),
+        "features",
     ),
-    "precision": Metric(lambda pair: pair.precision_recall[0], "features"),
-    "recall": Metric(lambda pair: pair.precision_recall[1], "features"),
+    "precision": Metric("Precision", False, lambda pair: pair.precision_recall[0], "features"),
+    "recall": Metric("Recall", False, lambda pair: pair.precision_recall[1], "features"),
 }
 ALL_METRICS = tuple(METRICS)
+SCORES = METRICS | {"classification_error": Metric("Classification error", True)}  # All that runs record.
 
 
 def parse_metrics(names: str | Iterable[str] | None) -> tuple[str, ...]:
@@ -50,7 +60,7 @@ def parse_metrics(names: str | Iterable[str] | None) -> tuple[str, ...]:
     for name in filter(None, typed):
         look_up("metric", name, METRICS)
     if not any(typed):
-        raise UserError(f"--metrics is empty. Choose from: {', '.join(METRICS)}.")
+        raise UserError(f"`metrics` is empty. Choose from: {', '.join(METRICS)}.")
     return tuple(name for name in METRICS if name in typed)
 
 
@@ -62,7 +72,7 @@ def possible_metrics(names: tuple[str, ...], **available: bool) -> list[str]:
         if needs is None or available[needs]:
             possible.append(name)
         elif names != ALL_METRICS:
-            raise UserError(f"The metric {name} needs {NEEDS[needs]}. Drop it from --metrics.")
+            raise UserError(f"The metric {name} needs {NEEDS[needs]}. Drop it from `metrics`.")
     return possible
 
 
@@ -73,7 +83,7 @@ def require_same_features(label: str, protocol: Protocol, other_label: str, othe
     ):
         raise UserError(
             f"Can't compare {label} with {other_label}: they differ in {found}. "
-            "Use the same --feature_net, --precision and image size for both."
+            "Use the same `feature_net`, `precision` and image size for both."
         )
 
 
@@ -98,7 +108,7 @@ def require_same_width(statistics: FeatureSet, other_label: str, width: int) -> 
     if len(statistics.gaussian.mean) != width:
         raise UserError(
             f"Can't compare {statistics.label}, of {len(statistics.gaussian.mean)} features, with "
-            f"{other_label}, of {width}. Use the --feature_net that made the statistics."
+            f"{other_label}, of {width}. Use the `feature_net` that made the statistics."
         )
 
 
@@ -109,7 +119,7 @@ def _joint_protocol(real: FeatureSet, fake: FeatureSet) -> Protocol:
     warnings = [
         f"{side.label} does not record its network, resize or count. The score means something only if "
         f"both sides used the same network ({protocol['network']}) and resize. pytorch-fid's and "
-        "clean-fid's own statistics go with --feature_net=inception and no other."
+        "clean-fid's own statistics go with `feature_net='inception'` and no other."
         for side in (real, fake)
         if not side.protocol
     ] + bias_warning(counts.values())

@@ -12,12 +12,14 @@ from keras import ops
 from gsgan_keras import backend
 from gsgan_keras.errors import UserError
 from gsgan_keras.evaluation import cache, scores
-from gsgan_keras.evaluation.classifier import build_classifier, check_labels, train_classifier
+from gsgan_keras.evaluation.classifier import build_classifier, train_classifier
 from gsgan_keras.evaluation.evaluator import Evaluator
 from gsgan_keras.evaluation.feature_set import Progress, require_two
-from gsgan_keras.evaluation.images import Subset, check_images, rebatch, shuffled
-from gsgan_keras.evaluation.networks import FeatureNetLike, load_feature_net
+from gsgan_keras.evaluation.images import Subset, shuffled
 from gsgan_keras.evaluation.protocol import FEATURE_KEYS, PUBLISHED_COUNT, bias_warning
+from gsgan_keras.images import checked, rebatch
+from gsgan_keras.labels import Labels, LabelSet
+from gsgan_keras.pretrained import FeatureNetLike, load_feature_net
 
 BATCH_SIZE = 32
 HELD_OUT_SHARE = 0.1
@@ -30,8 +32,8 @@ class TranslationEvaluator:
 
     Args:
         images: Real images, uint8, (count, height, width, 1 or 3).
-        labels: Each image's domain, (count,), or its attributes as 0 and 1, (count, domains).
-        domains: The domains' names.
+        labels: Each image's domain or attributes, in any form that `fit` takes.
+        domains: The domains' names, or their `LabelSet`.
         feature_net: As for `load_feature_net`.
         metrics: Which of `Evaluator`'s to compute for each domain. The classification error always is.
         count: The most translations in all, shared equally among the domains.
@@ -49,7 +51,7 @@ class TranslationEvaluator:
         self,
         images: np.ndarray,
         labels: np.ndarray,
-        domains: Sequence[str],
+        domains: Sequence[str] | LabelSet,
         *,
         feature_net: FeatureNetLike = "inception",
         metrics: str | Iterable[str] | None = ("fid",),
@@ -59,11 +61,11 @@ class TranslationEvaluator:
         progress: Progress | None = None,
         classifier_steps: int | None = None,
     ) -> None:
-        self.images, self.fingerprint = check_images(images, "real images"), fingerprint
-        self.domains, self.classifier_steps = [str(name) for name in domains], classifier_steps
-        if not self.domains or len(set(self.domains)) != len(self.domains):
-            raise UserError(f"The domains are {self.domains}. Give each a name of its own.")
-        self.labels = check_labels(labels, len(self.images), len(self.domains))
+        self.images, self.fingerprint = checked(images, what="real images"), fingerprint
+        known = domains if isinstance(domains, LabelSet) else LabelSet(names=domains)
+        self._labels = Labels.read(labels, len(self.images), known.names, known.kind == "attributes")
+        self.domains, self.labels = known.names, np.asarray(self._labels.values, "int64")
+        self.classifier_steps = classifier_steps
         self.count_per_domain = count // len(self.domains)
         require_two(self.count_per_domain, f"images for each of the {len(self.domains)} domains")
         self._order = shuffled(len(self.images))
@@ -116,7 +118,7 @@ class TranslationEvaluator:
 
         def translations() -> Iterator[np.ndarray]:
             for batch in rebatch(Subset(self.images, sources), BATCH_SIZE):
-                translated = check_images(translate(batch, domain), "translated images")
+                translated = checked(translate(batch, domain), what="translated images")
                 if translated.shape != batch.shape:
                     raise UserError(
                         f"Translation turned {batch.shape} into {translated.shape}. Keep the shape."
@@ -146,13 +148,7 @@ class TranslationEvaluator:
         entry = cache.Entry(training.content_hash, labels_hash, len(self.domains), self.classifier_steps)
 
         def train() -> np.ndarray:
-            trained = train_classifier(
-                self.images,
-                self.labels,
-                num_classes=len(self.domains),
-                steps=self.classifier_steps,
-                rows=rows,
-            )
+            trained = train_classifier(self.images, self._labels, steps=self.classifier_steps, rows=rows)
             return np.concatenate([weight.ravel() for weight in trained.get_weights()])
 
         model = build_classifier(self.images.shape[1:], len(self.domains))

@@ -13,14 +13,13 @@ from gsgan_keras.errors import UserError
 from gsgan_keras.export import checking
 from gsgan_keras.export.checking import Report
 from gsgan_keras.export.destination import Destination
-from gsgan_keras.training.gan import GAN
-from gsgan_keras.training.stargan import StarGAN
+from gsgan_keras.models.base import Model
 
 __all__ = ["Report", "export_model"]
 
 
 def export_model(
-    model: GAN | StarGAN,
+    model: Model,
     out: str | Path,
     format: str = "saved_model",
     quantize: str = "none",
@@ -40,8 +39,8 @@ def export_model(
             such as "saved_models/faces/3". For TFLite, the file.
         format: "saved_model" or "tflite".
         quantize: "none", or for TFLite "float16" or "int8".
-        names: The names of the classes or domains, by number.
-        preprocessing: The crop of the training images, which StarGAN's web signature repeats.
+        names: The names of the classes or domains, if the model doesn't know them.
+        preprocessing: The crop of the training images, if the model doesn't know it.
         images: Inputs on which to check a StarGAN. By default they are synthetic.
         winograd: Whether wide float32 convolutions take the form that is fastest on a CPU, in which
             their weights are up to four times as large.
@@ -61,24 +60,24 @@ def export_model(
     """
     if keras.backend.backend() != "tensorflow":
         raise UserError("Exports need TensorFlow: save the model, and open it with KERAS_BACKEND=tensorflow.")
-    if not isinstance(model, GAN | StarGAN):
+    if not isinstance(model, Model):
         raise UserError(f"export_model takes a GAN or a StarGAN, not a {type(model).__name__}.")
     destination = Destination(Path(out).expanduser(), format, quantize, overwrite)
     from gsgan_keras.export import linear, saved_model, tflite
-    from gsgan_keras.export.subject import Subject
+    from gsgan_keras.export.network import ServedNetwork
 
-    subject = Subject(model, names, preprocessing, images)
+    served = ServedNetwork(model, names, preprocessing, images)
     # In fewer bits, Winograd's transforms would magnify the rounding, and small size is the aim.
     form = linear.fastest if winograd and quantize == "none" else linear.direct
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch) / "export"
         if format == "saved_model":
-            saved_model.write(subject, form, draft)
+            saved_model.write(served, form, draft)
             runner = saved_model.opened(draft)
         else:
-            tflite.write(subject, form, quantize, draft)
+            tflite.write(served, form, quantize, draft)
             runner = tflite.opened(draft)
         with runner as run:
-            report = checking.measure(draft, run, subject.examples, subject.live_images())
+            report = checking.measure(draft, run, served.examples, served.live_images())
         checking.require_match(report, quantize, min_psnr)
         return dataclasses.replace(report, path=destination.place(draft))

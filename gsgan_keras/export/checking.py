@@ -73,11 +73,11 @@ def require_match(report: Report, quantize: str, min_psnr: float | None) -> None
     if least is None and report.max_error > 1:
         raise UserError(
             f"The export differs from the model by up to {report.max_error} grey levels, so nothing was "
-            "written. Does the generator draw random numbers, or mix a batch's images? --min_psnr sets a "
+            "written. Does the generator draw random numbers, or mix a batch's images? `min_psnr` sets a "
             "looser limit."
         )
     if least is not None and not report.psnr >= least:
         raise UserError(
             f"The export reaches {report.psnr:.1f} dB against the model, short of {least:g} dB, so nothing "
-            "was written. Choose a --quantize with more bits, or lower --min_psnr."
+            "was written. Choose a `quantize` with more bits, or lower `min_psnr`."
         )

@@ -20,9 +20,9 @@ class Destination:
         if quantize not in QUANTIZATIONS:
             raise unknown_name("quantization", quantize, QUANTIZATIONS)
         if format == "saved_model" and quantize != "none":
-            raise UserError(f"A SavedModel is always float32. For {quantize}, pass --format=tflite.")
+            raise UserError(f"A SavedModel is always float32. For {quantize}, pass `format='tflite'`.")
         if format == "saved_model" and out.suffix.lower() == ".tflite":
-            raise UserError(f"{out} names a TFLite file. Pass --format=tflite, or give --out a folder.")
+            raise UserError(f"{out} names a TFLite file. Pass `format='tflite'`, or give `out` a folder.")
         self._out, self._format, self._overwrite = out, format, overwrite
         self._path()
 
@@ -33,14 +33,14 @@ class Destination:
         elif not _is_version(out):
             if _is_saved_model(out):
                 raise UserError(
-                    f"{out} is a SavedModel itself. Give --out the folder that holds the versions."
+                    f"{out} is a SavedModel itself. Give `out` the folder that holds the versions."
                 )
             versions = [int(each.name) for each in out.glob("*") if _is_version(each)]
             out = out / str(max(versions, default=0) + 1)
         elif out.exists() and not _is_saved_model(out) and (out.is_file() or any(out.iterdir())):
-            raise UserError(f"{out} exists, and is not a SavedModel. Choose another --out.")
+            raise UserError(f"{out} exists, and is not a SavedModel. Choose another `out`.")
         if (nearest := next(each for each in out.absolute().parents if each.exists())).is_file():
-            raise UserError(f"{nearest} is a file, so it can't hold the export. Choose another --out.")
+            raise UserError(f"{nearest} is a file, so it can't hold the export. Choose another `out`.")
         files.refuse_existing(out, self._overwrite)
         return out
 

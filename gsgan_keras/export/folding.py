@@ -16,7 +16,7 @@ import numpy as np
 import tensorflow as tf
 
 from gsgan_keras.errors import UserError
-from gsgan_keras.export.linear import Form, Linear, biased
+from gsgan_keras.export.linear import ConvolutionForm, Linear, biased
 
 _READS = {"ReadVariableOp", "ResourceGather"}
 
@@ -84,7 +84,7 @@ class FoldedGraph:
         self._steps = _in_order(self._values[output.name])
         del self._values
 
-    def __call__(self, inputs: Sequence[tf.Tensor], form: Form) -> tf.Tensor:
+    def __call__(self, inputs: Sequence[tf.Tensor], form: ConvolutionForm) -> tf.Tensor:
         """Builds the graph in the function being traced. `form` builds each dense layer and convolution."""
         tf.graph_util.import_graph_def(self._functions)
         built: dict[Any, Any] = dict(zip(self._input_names, inputs, strict=True))

@@ -46,7 +46,7 @@ class Linear:
         return dataclasses.replace(self, kernel=kernel, bias=bias)
 
 
-Form = Callable[[Linear, tf.Tensor], tf.Tensor]
+ConvolutionForm = Callable[[Linear, tf.Tensor], tf.Tensor]
 
 
 def biased(y: tf.Tensor, bias: np.ndarray) -> tf.Tensor:

@@ -10,8 +10,8 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from gsgan_keras.export import web
 from gsgan_keras.export.checking import Inputs, Runner
-from gsgan_keras.export.linear import Form
-from gsgan_keras.export.subject import METADATA_FILE, Subject
+from gsgan_keras.export.linear import ConvolutionForm
+from gsgan_keras.export.network import METADATA_FILE, ServedNetwork
 
 Signature = tuple[Callable[..., Mapping[str, tf.Tensor]], Sequence[tf.TensorSpec]]
 
@@ -30,40 +30,40 @@ def save(signatures: Mapping[str, Signature], path: Path) -> None:
     )
 
 
-def write(subject: Subject, form: Form, path: Path) -> None:
-    @tf.function(input_signature=subject.specs, autograph=False)  # One function: the weights are stored once.
+def write(served: ServedNetwork, form: ConvolutionForm, path: Path) -> None:
+    @tf.function(input_signature=served.specs, autograph=False)  # One function: the weights are stored once.
     def generate(*inputs: tf.Tensor) -> tf.Tensor:
-        with tf.control_dependencies(_checks(subject, inputs)):
-            return subject.graph([tf.identity(each) for each in inputs], form)
+        with tf.control_dependencies(_checks(served, inputs)):
+            return served.graph([tf.identity(each) for each in inputs], form)
 
-    signatures: dict[str, Signature] = {
-        "serving_default": (lambda *x: {"image": generate(*x)}, subject.specs)
-    }
+    signatures: dict[str, Signature] = {"serving_default": (lambda *x: {"image": generate(*x)}, served.specs)}
     requests: dict[str, Inputs] = {
-        "serving_default": {name: rows[:1] for name, rows in subject.examples.items()}
+        "serving_default": {name: rows[:1] for name, rows in served.examples.items()}
     }
-    if subject.image_shape[2:] in ((1,), (3,)):
-        function, requests["png"] = web.signature(subject, generate)
+    if served.image_shape[2:] in ((1,), (3,)):
+        function, requests["png"] = web.signature(served, generate)
         specs = [
             tf.TensorSpec((None, *x.shape[1:]), tf.as_dtype(x.dtype), n) for n, x in requests["png"].items()
         ]
         signatures["png"] = function, specs
     save(signatures, path)
     (path / _EXTRAS).mkdir()
-    (path / _EXTRAS / METADATA_FILE).write_text(subject.metadata("none"), encoding="utf-8")
+    (path / _EXTRAS / METADATA_FILE).write_text(served.metadata("none"), encoding="utf-8")
     _write_warmup(requests, path / _EXTRAS / _WARMUP_FILE)
 
 
-def _checks(subject: Subject, inputs: Sequence[tf.Tensor]) -> list[tf.Operation]:
+def _checks(served: ServedNetwork, inputs: Sequence[tf.Tensor]) -> list[tf.Operation]:
     """Keras reads the label -1 as the last class, and a GPU gives zeros for any label out of range."""
-    if len(inputs) == 1:
-        return []
-    paired = tf.shape(inputs[0])[0] == tf.shape(inputs[1])[0]
-    checks = [web.require(paired, f"There must be one {subject.specs[1].name} for each image.")]
-    if count := subject.num_classes:
-        checks.append(
-            web.require((inputs[1] >= 0) & (inputs[1] < count), f"label must be from 0 to {count - 1}.")
-        )
+    checks, count = [], len(served.names)
+    for role, spec, x in zip(served.roles, served.specs, inputs, strict=True):
+        if x is not inputs[0]:
+            checks.append(
+                web.require(
+                    tf.shape(x)[0] == tf.shape(inputs[0])[0], f"There must be one {spec.name} for each image."
+                )
+            )
+        if role == "class":
+            checks.append(web.require((x >= 0) & (x < count), f"{spec.name} must be from 0 to {count - 1}."))
     return checks
 
 

@@ -15,18 +15,22 @@ from ai_edge_litert.interpreter import Interpreter
 from gsgan_keras.errors import UserError
 from gsgan_keras.export import saved_model
 from gsgan_keras.export.checking import Runner
-from gsgan_keras.export.linear import Form
-from gsgan_keras.export.subject import METADATA_FILE, Subject
+from gsgan_keras.export.linear import ConvolutionForm
+from gsgan_keras.export.network import METADATA_FILE, ServedNetwork
 
 
-def write(subject: Subject, form: Form, quantize: str, path: Path) -> None:
-    def generate(first: tf.Tensor, *others: tf.Tensor) -> dict[str, tf.Tensor]:
-        if subject.num_classes:  # TFLite has no assertions, but its look-up refuses an index out of range.
-            others = (tf.gather(np.arange(subject.num_classes, dtype=np.int32), others[0]),)
-        return {"image": subject.graph([first, *others], form)}
+def write(served: ServedNetwork, form: ConvolutionForm, quantize: str, path: Path) -> None:
+    def generate(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        # TFLite has no assertions, but its look-up refuses an index out of range.
+        classes, pairs = np.arange(len(served.names), dtype=np.int32), zip(served.roles, inputs, strict=True)
+        return {
+            "image": served.graph(
+                [tf.gather(classes, x) if role == "class" else x for role, x in pairs], form
+            )
+        }
 
     with tempfile.TemporaryDirectory() as folder:  # Signatures get their names only by way of a SavedModel.
-        saved_model.save({"serving_default": (generate, subject.specs)}, Path(folder))
+        saved_model.save({"serving_default": (generate, served.specs)}, Path(folder))
         converter = tf.lite.TFLiteConverter.from_saved_model(folder)
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
         # With no calibration data, int8 layers measure the range of each image's activations as they run.
@@ -44,7 +48,7 @@ def write(subject: Subject, form: Form, quantize: str, path: Path) -> None:
                 "Replace that, or export a SavedModel."
             ) from None
     with zipfile.ZipFile(path, "a") as archive:  # TFLite's way to attach files: a zip after the model.
-        archive.writestr(zipfile.ZipInfo(METADATA_FILE), subject.metadata(quantize))
+        archive.writestr(zipfile.ZipInfo(METADATA_FILE), served.metadata(quantize))
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from gsgan_keras.export.checking import Inputs
-from gsgan_keras.export.subject import Subject
+from gsgan_keras.export.network import ServedNetwork
 
 # EXIF's orientation entry up to its value: the tag, the type and the count, in either byte order.
 _ORIENTATION_ENTRIES = (b"\x01\x12\0\x03\0\0\0\x01\0", b"\x12\x01\x03\0\x01\0\0\0")
@@ -23,34 +23,34 @@ def require(condition: tf.Tensor, message: str) -> tf.Operation:
     return tf.raw_ops.Assert(condition=tf.reduce_all(condition), data=[message])
 
 
-def signature(subject: Subject, generate: Callable[..., tf.Tensor]) -> tuple[Callable[..., Any], Inputs]:
+def signature(served: ServedNetwork, generate: Callable[..., tf.Tensor]) -> tuple[Callable[..., Any], Inputs]:
     """The function around `generate`, and a request for it."""
-    first, *others = ((name, rows[:1]) for name, rows in subject.examples.items())
+    request = {}
+    for role, (name, rows) in zip(served.roles, served.examples.items(), strict=True):
+        if role == "image":
+            request[f"{name}_bytes"] = np.array([tf.io.encode_png(rows[0]).numpy()], object)
+        else:
+            request |= {"seed": np.zeros(1, np.int64)} if role == "latent" else {name: rows[:1]}
+
+    def converted(role: str, spec: tf.TensorSpec, x: tf.Tensor) -> tf.Tensor:
+        def row(one: tf.Tensor) -> tf.Tensor:  # Row by row, so that batching changes no picture.
+            if role == "image":
+                return prepared(one, served.image_shape, served.crop_fraction)
+            return tf.random.stateless_normal(spec.shape[1:], [one, 0], alg="philox")
+
+        if role in ("image", "latent"):
+            return tf.map_fn(row, x, fn_output_signature=spec.dtype)
+        checks = (
+            [require((x >= 0) & (x <= 1), f"{spec.name} must be from 0 to 1.")] if role == "shares" else []
+        )
+        with tf.control_dependencies(checks):
+            return tf.identity(x)
 
     def encoded(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"png_bytes": tf.map_fn(tf.io.encode_png, generate(*inputs), fn_output_signature=tf.string)}
+        images = generate(*map(converted, served.roles, served.specs, inputs))
+        return {"png_bytes": tf.map_fn(tf.io.encode_png, images, fn_output_signature=tf.string)}
 
-    def from_seeds(seeds: tf.Tensor, *labels: tf.Tensor) -> dict[str, tf.Tensor]:
-        def latent(seed: tf.Tensor) -> tf.Tensor:  # Row by row, so that batching changes no picture.
-            return tf.random.stateless_normal(first[1].shape[1:], [seed, 0], alg="philox")
-
-        return encoded(tf.map_fn(latent, seeds, fn_output_signature=tf.float32), *labels)
-
-    def from_files(files: tf.Tensor, targets: tf.Tensor) -> dict[str, tf.Tensor]:
-        def image(file: tf.Tensor) -> tf.Tensor:
-            return prepared(file, subject.image_shape, subject.crop_fraction)
-
-        with tf.control_dependencies(
-            [require((targets >= 0) & (targets <= 1), "target must be from 0 to 1.")]
-        ):
-            return encoded(tf.map_fn(image, files, fn_output_signature=tf.uint8), tf.identity(targets))
-
-    if subject.translates:
-        return from_files, {
-            "image_bytes": np.array([tf.io.encode_png(first[1][0]).numpy()], object),
-            **dict(others),
-        }
-    return from_seeds, {"seed": np.zeros(1, np.int64), **dict(others)}
+    return encoded, request
 
 
 def _upright(pixels: tf.Tensor, file: tf.Tensor) -> tf.Tensor:

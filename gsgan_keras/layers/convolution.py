@@ -23,6 +23,8 @@ class Convolution(Layer):
         kernel_initializer: A Keras initializer.
     """
 
+    per_image = True
+
     def __init__(
         self,
         filters: int,

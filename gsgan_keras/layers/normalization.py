@@ -84,6 +84,8 @@ class InstanceNorm(_Normalization):
         relu: Whether a ReLU follows, in the same pass.
     """
 
+    per_image = True
+
     def build(self, input_shape: Shape) -> None:
         self._add_scale_and_shift(input_shape[-1])
 

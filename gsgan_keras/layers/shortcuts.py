@@ -4,6 +4,7 @@ Each is a layer that is called on `[f_i, f_c]`. f_i may have a lower resolution,
 another number of channels. Equation numbers are those of Park, Yoo and Shin.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -16,6 +17,9 @@ from gsgan_keras.layers.base import Layer, Shape, serializable
 from gsgan_keras.layers.convolution import Convolution, PairConvolution, upsample_like
 from gsgan_keras.layers.normalization import BatchNorm, InstanceNorm
 from gsgan_keras.layers.spectral_normalization import normalized_if
+
+# A shortcut's name, or a function from a block's channel count to a layer that takes `[f_i, f_c]`.
+Shortcut = str | Callable[[int], Callable[[list[Tensor]], Tensor]]
 
 _NORMS = {"batch": BatchNorm, "instance": InstanceNorm}
 

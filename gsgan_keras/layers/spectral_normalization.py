@@ -7,6 +7,7 @@ from keras import ops
 
 from gsgan_keras.backend import Tensor
 from gsgan_keras.layers.base import Layer, serializable
+from gsgan_keras.layers.structure import is_per_image
 
 _TRANSPOSED = (keras.layers.Conv1DTranspose, keras.layers.Conv2DTranspose, keras.layers.Conv3DTranspose)
 
@@ -33,6 +34,7 @@ class SpectralNormalization(Layer):
         # Sigma comes from the full-precision kernel, and the inputs reach `layer` as they are.
         super().__init__(**{**kwargs, "dtype": layer.variable_dtype, "autocast": False})
         self.layer = layer
+        self.per_image = is_per_image(layer)
 
     def build(self, input_shape: Any) -> None:
         if not self.layer.built:
@@ -65,8 +67,11 @@ class SpectralNormalization(Layer):
             self.u.assign(ops.where(sigma > 0, ops.transpose(u), self.u.value))
         normalized = kernel.value * (1 / ops.where(sigma > 0, sigma, 1.0))
         weights = [(each, normalized if each is kernel else each.value) for each in self.layer.weights]
-        with keras.StatelessScope(weights):
-            return self.layer(inputs)
+        with keras.StatelessScope(weights, collect_losses=True) as scope:
+            outputs = self.layer(inputs)
+        for loss in scope.losses:
+            self.add_loss(loss)
+        return outputs
 
     def compute_output_spec(self, inputs: Any, training: bool = False) -> Any:
         return self.layer.compute_output_spec(inputs)

@@ -1,74 +1,38 @@
 """Checkpoints: a model's whole state as named arrays in an .npz, whose checksums reveal damage."""
 
-import collections
-import re
-import sys
+import itertools
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
-import keras
 import numpy as np
 
-from gsgan_keras import files
+from gsgan_keras import console, files
 from gsgan_keras.errors import UserError
+from gsgan_keras.labels import Domains, LabelSet
+from gsgan_keras.models.base import OPTIONAL_STATE, Model
 from gsgan_keras.runs.folder import RunFolder
-from gsgan_keras.training.adversarial import AdversarialModel
 
-State = dict[str, keras.Variable]
 Arrays = dict[str, np.ndarray]
-
-# Loss scales exist only in float16, and a run may go on in another precision.
-_LOSS_SCALE = "loss_scale/"
-# The weights whose shapes follow the number of classes or domains.
-_LABEL_WEIGHTS = re.compile(r"classes/|class_(scale|shift)/|latent_(scale|shift)/kernel|domains/kernel")
 
 
 class DamagedError(UserError):
     """A checkpoint that can't be read back as it was written."""
 
 
-def _named(group: str, variables: Iterable[keras.Variable], by_path: bool = True) -> State:
-    """Names variables without Keras's counters ("dense_7"), which depend on what else a process has built."""
-    state, seen = {}, collections.Counter[str]()
-    for variable in variables:
-        name = re.sub(r"_\d+(?=[/_]|$)", "", variable.path if by_path else variable.name)
-        seen[name] += 1
-        state[f"{group}/{name}" + (f"#{seen[name]}" if seen[name] > 1 else "")] = variable
-    return state
-
-
-def state_of(model: AdversarialModel) -> State:
-    """Every variable that training reads, by its name in a checkpoint. Optimizers count once compiled."""
-    state = {"step": model.step_count, "seed": model.seed_value}
-    for part in ("generator", "discriminator", "average_generator", "augment"):
-        if (layer := getattr(model, part, None)) is not None:
-            state |= _named(part, layer.variables)
-    state |= _named("regularizers", (v for each in getattr(model, "regularizers", ()) for v in each.weights))
-    for part in ("g_optimizer", "d_optimizer") if model.compiled else ():
-        optimizer = getattr(model, part)
-        if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
-            state |= _named(
-                _LOSS_SCALE + part, (optimizer.dynamic_scale, optimizer.step_counter), by_path=False
-            )
-            optimizer = optimizer.inner_optimizer
-        state |= _named(part, optimizer.variables, by_path=False)
-    return state
-
-
-def diverged(model: AdversarialModel, what: str) -> UserError:
+def diverged(model: Model, what: str) -> UserError:
     return UserError(
         f"Training diverged by step {model.step}: {what} is not finite. Earlier checkpoints are untouched. Try "
-        "--precision=float32, or lower learning rates in a new --run_dir that starts from this one with --init_from."
+        "`precision='float32'`, or lower learning rates in a new `run_dir` that starts from this one with `init_from`."
     )
 
 
-def save(model: AdversarialModel, path: Path) -> None:
+def save(model: Model, path: Path) -> None:
     """Writes a checkpoint atomically, one array at a time. A state that isn't finite is refused."""
     try:
         with files.atomic(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-            for name, variable in state_of(model).items():
+            for name, variable in model.state().items():
                 array = np.asarray(variable.numpy())
                 if not np.isfinite(array).all():
                     raise diverged(model, name)
@@ -117,7 +81,7 @@ def read_newest(folder: RunFolder, with_optimizers: bool = True) -> tuple[Arrays
             damaged.append(path)
             continue
         for each in damaged:
-            print(f"{each} is damaged. Using {path.name} instead.", file=sys.stderr)
+            console.say(f"{each} is damaged. Using {path.name} instead.", warning=True)
         return arrays, damaged
     if damaged:
         names = ", ".join(path.name for path in damaged)
@@ -129,12 +93,12 @@ def read_newest(folder: RunFolder, with_optimizers: bool = True) -> tuple[Arrays
     )
 
 
-def restore(model: AdversarialModel, arrays: Mapping[str, np.ndarray], origin: Path) -> None:
+def restore(model: Model, arrays: Mapping[str, np.ndarray], origin: Path) -> None:
     """Sets all of the model's state, or none of it."""
     state = {
-        name: v for name, v in state_of(model).items() if name in arrays or not name.startswith(_LOSS_SCALE)
+        name: v for name, v in model.state().items() if name in arrays or not name.startswith(OPTIONAL_STATE)
     }
-    for name in sorted(state.keys() | {name for name in arrays if not name.startswith(_LOSS_SCALE)}):
+    for name in sorted(state.keys() | {name for name in arrays if not name.startswith(OPTIONAL_STATE)}):
         saved = arrays[name].shape if name in arrays else "missing"
         wanted = tuple(state[name].shape) if name in state else "missing"
         if saved != wanted:
@@ -146,32 +110,50 @@ def restore(model: AdversarialModel, arrays: Mapping[str, np.ndarray], origin: P
         variable.assign(arrays[name].astype(variable.dtype))
 
 
-def init_from(model: AdversarialModel, run_dir: str | Path) -> None:
+def init_from(model: Model, run_dir: str | Path) -> None:
     """Starts a model's networks from another run's, for fine-tuning. The step and optimizers stay new.
 
-    The number of classes or domains may differ: label weights are copied as far as they overlap.
+    The classes or domains may differ. Each takes the weights of the one that has its name there, or its
+    number if either model's labels have no names. Any other starts anew.
 
     Example:
         >>> gs.init_from(gan, "runs/cifar100_cgan")
     """
     folder = RunFolder(run_dir)
-    folder.read_manifest()
+    theirs = Domains([LabelSet(**each["labels"]) for each in folder.read_manifest()["datasets"]])
     arrays, _ = read_newest(folder, with_optimizers=False)
-    values = []
-    for name, variable in state_of(model).items():
-        source, value = arrays.get(name.removeprefix("average_")), variable.numpy()
-        follows_labels = _LABEL_WEIGHTS.search(name) or (name.endswith("stem/kernel") and value.ndim == 4)
-        if not name.startswith(("generator/", "average_generator/", "discriminator/")):
+    networks = (*model.networks, model.sampler)
+    axes = {id(each.weight): each for network in networks for each in model.label_axes(network)}
+    weights, values = {id(each) for network in networks for each in network.weights}, []
+    for name, variable in model.state().items():
+        if id(variable) not in weights:
             continue
-        if not follows_labels and (source is None or source.shape != value.shape):
+        source, value = arrays.get(name.removeprefix("average_")), np.array(variable.numpy())
+        if id(variable) not in axes and (source is None or source.shape != value.shape):
             raise UserError(
                 f"The networks of {folder.path} differ from these at {name}. Fine-tuning needs the same "
                 "model, image size, channels, width and shortcut."
             )
         if source is not None:
-            overlap = tuple(slice(min(sizes)) for sizes in zip(source.shape, value.shape, strict=True))
-            value = np.array(value)
-            value[overlap] = source[overlap]
+            here = [list(range(min(sizes))) for sizes in zip(source.shape, value.shape, strict=True)]
+            there = list(here)
+            _, axis, first = axes.get(id(variable), (None, None, 0))
+            if axis is not None:
+                pairs = [(i, i) for i in range(first)] + [
+                    (first + i, first + j) for i, j in _pairs(model.domains, theirs)
+                ]
+                pairs = [(i, j) for i, j in pairs if i < value.shape[axis] and j < source.shape[axis]]
+                here[axis], there[axis] = [i for i, _ in pairs], [j for _, j in pairs]
+            value[np.ix_(*here)] = source[np.ix_(*there)]
             values.append((variable, value))
     for variable, value in values:
         variable.assign(value)
+
+
+def _pairs(ours: Domains, theirs: Domains) -> list[tuple[int, int]]:
+    """The places that stand for the same thing in two target vectors."""
+    by_name = ours.is_named and theirs.is_named
+    places = {name: place for place, name in enumerate(theirs.names if by_name else range(theirs.count))}
+    labels = ((i, places.get(name)) for i, name in enumerate(ours.names if by_name else range(ours.count)))
+    masks = zip(range(ours.count, ours.vector_size), range(theirs.count, theirs.vector_size), strict=False)
+    return [(i, j) for i, j in itertools.chain(labels, masks) if j is not None]

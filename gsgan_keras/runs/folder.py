@@ -30,7 +30,7 @@ class RunFolder:
     def read_manifest(self) -> dict[str, Any]:
         if not self.manifest.is_file():
             raise UserError(
-                f"{self.path} is not a run folder: it has no run.json. Give the --run_dir of a training run."
+                f"{self.path} is not a run folder: it has no run.json. Give the `run_dir` of a training run."
             )
         try:
             manifest = json.loads(self.manifest.read_bytes())
@@ -62,6 +62,9 @@ class RunFolder:
         """The path of a step's checkpoint, or of the "best"."""
         return self.checkpoints / ("best.npz" if step == "best" else f"step-{int(step):08d}.npz")
 
+    def sheet(self, step: int) -> Path:
+        return self.samples / f"step-{step:08d}.png"
+
     def refuse_contradictions(self, fixed: Mapping[str, Any]) -> None:
         """Refuses settings that differ from those with which this folder's checkpoints were trained."""
         if not (self.manifest.exists() and self.saved_steps()):
@@ -75,21 +78,21 @@ class RunFolder:
         if differences:
             raise UserError(
                 f"{self.path} holds a run with other settings: {'; '.join(differences)}. "
-                "Use the same ones to resume it, or choose another --run_dir."
+                "Use the same ones to resume it, or choose another `run_dir`."
             )
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Holds the folder for this process. The operating system lets go if the process dies."""
         if self.path.exists() and not self.path.is_dir():
-            raise UserError(f"{self.path} is a file. Choose a folder for --run_dir.")
+            raise UserError(f"{self.path} is a file. Choose a folder for `run_dir`.")
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / ".lock")
         try:
             lock.acquire(timeout=0)
         except filelock.Timeout:
             raise UserError(
-                f"Another process is training in {self.path}. Stop it, or choose another --run_dir."
+                f"Another process is training in {self.path}. Stop it, or choose another `run_dir`."
             ) from None
         try:
             ours = (
@@ -102,7 +105,7 @@ class RunFolder:
             )
             if not self.manifest.exists() and (taken := [path.name for path in ours if path.exists()]):
                 raise UserError(
-                    f"{self.path} has {taken[0]} but no run.json, so it is not a run. Choose another --run_dir."
+                    f"{self.path} has {taken[0]} but no run.json, so it is not a run. Choose another `run_dir`."
                 )
             for folder in (self.path, self.checkpoints, self.samples):
                 for left_by_a_crash in folder.glob(f"{files.PARTIAL_PREFIX}*"):

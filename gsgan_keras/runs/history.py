@@ -4,10 +4,10 @@ import json
 import time
 from typing import Any
 
-from gsgan_keras.evaluation.protocol import same_protocol
+from gsgan_keras import files
+from gsgan_keras.reporting import report
+from gsgan_keras.reporting.records import Record, Recorded
 from gsgan_keras.runs.folder import RunFolder
-
-Record = dict[str, Any]
 
 
 def read(folder: RunFolder, kind: str) -> list[Record]:
@@ -28,14 +28,17 @@ def read(folder: RunFolder, kind: str) -> list[Record]:
     return records
 
 
-def scores(folder: RunFolder, protocol: Record | None = None) -> list[Record]:
-    """The scores of one protocol, by default the latest, in order of step."""
-    records = read(folder, "scores")
-    by_step: dict[int, Record] = {}
-    for record in records:
-        if same_protocol(record["protocol"], protocol or records[-1]["protocol"]):
-            by_step[record["step"]] = by_step.get(record["step"], {}) | record
-    return [by_step[step] for step in sorted(by_step)]
+def recorded(folder: RunFolder) -> Recorded:
+    """All that reports and comparisons show of a run."""
+    manifest = folder.read_manifest() if folder.manifest.exists() else {"settings": {}, "fixed": {}}
+    settings = {name: value for name, value in manifest["settings"].items() if name != "given"}
+    losses, samples, scores = (read(folder, kind) for kind in ("losses", "samples", "scores"))
+    return Recorded(folder.path, settings, manifest["fixed"], losses, samples, scores, folder.sheet)
+
+
+def write_report(folder: RunFolder) -> None:
+    with files.atomic(folder.report) as scratch:
+        scratch.write_text(report.page(recorded(folder)), encoding="utf-8", errors="replace")
 
 
 def append(folder: RunFolder, kind: str, step: int, **values: Any) -> None:

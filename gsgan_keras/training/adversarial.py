@@ -1,7 +1,9 @@
-"""What `GAN` and `StarGAN` share: optimizers, precision, replicas, the weight average and `fit`."""
+"""Training two networks against each other: `compile`, the step, the weight average and `fit`."""
 
+import contextvars
 import dataclasses
 import functools
+import json
 import random
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
@@ -13,9 +15,9 @@ from keras import ops
 from gsgan_keras import backend
 from gsgan_keras.backend import Tensor
 from gsgan_keras.errors import UserError, look_up
-from gsgan_keras.training import loop
-from gsgan_keras.training.feeds import Feed, Labelled, make_feed, turns
-from gsgan_keras.training.images import checked_images
+from gsgan_keras.layers.structure import is_per_image
+from gsgan_keras.training import loop, optimizers
+from gsgan_keras.training.feeds import Feed, turns
 from gsgan_keras.training.losses import LOSSES, AdversarialLoss
 from gsgan_keras.training.schedules import LinearDecay
 
@@ -24,6 +26,8 @@ Logs = dict[str, Tensor]
 
 # The independent random streams that are derived from a model's seed.
 _ORDER, _STEP = 0, 1
+# The network that is being updated, and its layers' own losses in each of its passes so far.
+_updating: contextvars.ContextVar[tuple[Any, list]] = contextvars.ContextVar("updating", default=(None, []))
 
 
 class AdversarialModel(keras.Model):
@@ -50,7 +54,9 @@ class AdversarialModel(keras.Model):
     ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
         if n_critic < 1 or not 0 <= average_decay < 1 or not 0 <= (seed or 0) < 2**31:
-            raise UserError("n_critic must be at least 1, average_decay in [0, 1), and seed in [0, 2**31).")
+            raise UserError(
+                "`n_critic` must be at least 1, `average_decay` in [0, 1), and `seed` in [0, 2**31)."
+            )
         self.generator = generator
         self.discriminator = discriminator
         self.n_critic = n_critic
@@ -128,7 +134,7 @@ class AdversarialModel(keras.Model):
             raise UserError("decay_steps needs steps, the length of the run.")
         if jit_compile == "auto":
             jit_compile = backend.has_accelerator() and not run_eagerly
-        float16 = any(layer.compute_dtype == "float16" for net in self._networks() for layer in net.layers)
+        float16 = any(layer.compute_dtype == "float16" for net in self.networks for layer in net.layers)
 
         def ready(optimizer: Any, rate: Any, network: keras.Model, updates_per_step: int) -> keras.Optimizer:
             if optimizer is None:
@@ -136,12 +142,7 @@ class AdversarialModel(keras.Model):
                     decay = self._default_decay_steps(steps) if decay_steps is None else decay_steps
                     rate = LinearDecay(rate, steps, decay, updates_per_step)
                 optimizer = backend.Adam(rate, *self.adam_betas, epsilon=1e-8)
-            optimizer = keras.optimizers.get(optimizer)
-            if float16 and not isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
-                optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
-            if not optimizer.built:  # An unbuilt optimizer would skip its state on loading.
-                optimizer.build(network.trainable_variables)
-            return optimizer
+            return optimizers.ready(optimizer, network, float16)
 
         if g_optimizer is d_optimizer and isinstance(g_optimizer, keras.Optimizer):
             raise UserError("Each network needs an optimizer of its own, but g_optimizer is d_optimizer.")
@@ -151,17 +152,21 @@ class AdversarialModel(keras.Model):
         with self.replicas.scope():
             self.g_optimizer = ready(g_optimizer, g_rate, self.generator, 1)
             self.d_optimizer = ready(d_optimizer, d_rate, self.discriminator, self.n_critic)
-            # Stock callbacks act on `self.optimizer`, so that is the generator's.
             super().compile(
                 self.g_optimizer,
                 run_eagerly=run_eagerly,
                 jit_compile=jit_compile,
                 steps_per_execution=steps_per_execution,
             )
+        self.optimizer = optimizers.OptimizerPair(self.g_optimizer, self.d_optimizer)
         loss = loss or self.default_loss
         self.objective = look_up("loss", loss, LOSSES) if isinstance(loss, str) else loss
+        self.first_compile_config = json.dumps(
+            self.get_compile_config(), default=str
+        )  # Callbacks change rates.
 
-    def _networks(self) -> tuple[keras.Model, keras.Model]:
+    @property
+    def networks(self) -> tuple[keras.Model, keras.Model]:
         return self.generator, self.discriminator
 
     def train_step(self, data: dict[str, Any]) -> Logs:
@@ -174,13 +179,25 @@ class AdversarialModel(keras.Model):
 
     def _descend(self, network: keras.Model, optimizer: Any, loss: Callable[[], tuple[Tensor, Logs]]) -> Logs:
         def scaled() -> tuple[Tensor, Logs]:
+            passes: list[Tensor] = []
+            token = _updating.set((network, passes))
             value, logs = loss()
-            return optimizer.scale_loss(sum(network.losses, value)), logs  # With its layers' regularizers.
+            _updating.reset(token)
+            own = sum(passes) / len(passes) if passes else sum(network.losses)
+            return optimizer.scale_loss(value + own), logs
 
         variables = network.trainable_variables
         gradients, logs = backend.gradients(scaled, variables)
         backend.apply_gradients(optimizer, gradients, variables)
         return logs
+
+    def _pass(self, network: keras.Model, *inputs: Tensor, counted: bool = True) -> Any:
+        """A training call, in float32. Keras keeps only the last call's `losses`, so each is noted here."""
+        outputs = network(self._packed(*inputs), training=True)
+        updating, passes = _updating.get()
+        if counted and network is updating:
+            passes.append(sum(network.losses))
+        return keras.tree.map_structure(lambda x: ops.cast(x, "float32"), outputs)
 
     def _update_critic(self, batch: Batch) -> Logs:
         fake = self._fake(self.generator, batch)
@@ -233,8 +250,8 @@ class AdversarialModel(keras.Model):
         """Trains the model.
 
         Args:
-            x: Images, uint8 or floats in [-1, 1]; or a `tf.data.Dataset`, `PyDataset` or other iterable
-                of batches, each `images`, `(images, labels)` or `{"image": ..., "label": ...}`.
+            x: A dataset from `gs.load_data`; an array of images; or a `tf.data.Dataset`, `PyDataset` or other
+                iterable of batches, each `images`, `(images, labels)` or `{"image": ..., "label": ...}`.
             y: The labels of an array of images.
             batch_size: The discriminator's global batch. Each of its updates sees a new one.
             epochs: The epoch to stop at.
@@ -250,7 +267,7 @@ class AdversarialModel(keras.Model):
         batch_size = feeds[0].batch_size
         if batch_size % self.replicas.count:
             raise UserError(
-                f"batch_size {batch_size} can't be shared by {self.replicas.count} replicas. Use a multiple."
+                f"`batch_size={batch_size}` can't be shared by {self.replicas.count} replicas. Use a multiple."
             )
         if steps_per_epoch is None:
             steps_per_epoch = -(-sum(feed.count() for feed in feeds) // (batch_size * self.n_critic))
@@ -262,6 +279,8 @@ class AdversarialModel(keras.Model):
             steps_per_epoch,
             int(self.replicas.is_chief) if verbose == "auto" else int(verbose),
             batch_size=batch_size,
+            mirror=mirror,
+            shuffle=shuffle,
             data=", ".join(feed.summary() for feed in feeds),
             examples=[feed.examples for feed in feeds],
         )
@@ -277,17 +296,6 @@ class AdversarialModel(keras.Model):
         logs = {name: float(value) for name, value in self.make_train_function()([inputs]).items()}
         return logs if return_dict else logs["loss"]
 
-    def _make_feeds(
-        self, x: Any, y: Any, batch_size: int | None, shuffle: bool, dataset: int = 0
-    ) -> list[Feed]:
-        def check(images: Any, labels: Any) -> Labelled:
-            images = checked_images(images, self.image_shape)
-            if labels is not None and len(labels) != len(images):
-                raise UserError(f"There are {len(images)} images but {len(labels)} labels.")
-            return images, self._checked_labels(labels, dataset)
-
-        return [make_feed(x, y, check, batch_size, self.default_batch_size, shuffle)]
-
     def draw_step(self, feeds: Sequence[Feed], mirror: bool, step: int) -> dict[str, Any]:
         """The global batches and random numbers of a step, on the host."""
         seed = self.seed
@@ -302,17 +310,12 @@ class AdversarialModel(keras.Model):
 
     def _discriminate_both(self, real: Tensor, fake: Tensor, labels: Tensor = None) -> tuple[Any, Any]:
         """The discriminator's outputs on real and on fake images: from one pass, if that is the same thing."""
-        if any(weight.name == "moving_mean" for weight in self.discriminator.weights):  # A batch norm.
-            return self._discriminate(real, labels), self._discriminate(fake, labels)
+        if not is_per_image(self.discriminator):
+            return self._pass(self.discriminator, real, labels), self._pass(self.discriminator, fake, labels)
         labels = None if labels is None else ops.concatenate([labels, labels])
-        both, count = self._discriminate(ops.concatenate([real, fake]), labels), real.shape[0]
-        return keras.tree.map_structure(lambda x: x[:count], both), keras.tree.map_structure(
-            lambda x: x[count:], both
-        )
-
-    def _discriminate(self, images: Tensor, labels: Tensor = None) -> Any:
-        outputs = self.discriminator(self._packed(images, labels), training=True)
-        return keras.tree.map_structure(lambda x: ops.cast(x, "float32"), outputs)
+        both, count = self._pass(self.discriminator, ops.concatenate([real, fake]), labels), real.shape[0]
+        each = keras.tree.map_structure
+        return each(lambda x: x[:count], both), each(lambda x: x[count:], both)
 
     def _prepare(self, feeds: Sequence[Feed], mirror: bool, step: int) -> dict[str, Any]:
         drawn = self.draw_step(feeds, mirror, step)
@@ -365,7 +368,7 @@ class AdversarialModel(keras.Model):
     def _draw(self, real: list[tuple[Any, Any, int]], rng: np.random.Generator) -> dict[str, Any]:
         raise NotImplementedError
 
-    def _checked_labels(self, labels: Any, dataset: int) -> Any:
+    def _make_feeds(self, x: Any, y: Any, batch_size: int | None, shuffle: bool) -> list[Feed]:
         raise NotImplementedError
 
     def _default_learning_rates(self) -> tuple[float, float]:

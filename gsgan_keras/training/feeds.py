@@ -14,6 +14,7 @@ import keras
 import numpy as np
 
 from gsgan_keras.errors import UserError
+from gsgan_keras.images import SIGNED, Span, as_uint8, scaled, span_of
 
 Labelled = tuple[np.ndarray, Any]
 # Checks images and labels against the networks, and returns them in standard form.
@@ -28,6 +29,7 @@ class Rows:
 
     images: np.ndarray
     indices: np.ndarray
+    span: Span = SIGNED
     mirrored: np.ndarray | None = None
 
     def __len__(self) -> int:
@@ -37,7 +39,7 @@ class Rows:
         images = self.images[self.indices[rows]]
         if self.mirrored is not None:
             images[self.mirrored[rows]] = images[self.mirrored[rows], :, ::-1]
-        return images if images.dtype == np.uint8 else images.astype(np.float32, copy=False)
+        return scaled(images, self.span)
 
 
 def _pick(labels: Any, rows: Any) -> Any:
@@ -53,15 +55,17 @@ class ArrayFeed:
         self._pass: tuple[Any, np.ndarray] = (None, np.empty(0))
         self.batch_size = batch_size
         self.size: int | None = len(self._images)
-        spread = np.linspace(0, self.size - 1, min(self.size, _EXAMPLES)).astype(int)
-        self.examples = self._images[spread], _pick(self._labels, spread)
+        self._span = span_of(self._images)
+        self._some = self._images[np.linspace(0, self.size - 1, min(self.size, _EXAMPLES)).astype(int)]
+        self.examples = as_uint8(self._some, self._span)
 
     def count(self) -> int:
         return len(self._images)
 
     def summary(self) -> str:
         """Tells this data from other data, at a cost that doesn't grow with the images."""
-        digest = hashlib.sha256(self.examples[0].tobytes())
+        digest = hashlib.sha256(self._some.tobytes())
+        digest.update(b"unit" if self._span == (0, 1) else b"")  # Release 0.1.0 read these as [-1, 1].
         digest.update(b"" if self._labels is None else self._labels.tobytes())
         return f"{self.size} images ({digest.hexdigest()[:8]})"
 
@@ -76,7 +80,7 @@ class ArrayFeed:
     def batch(self, number: int, seed: tuple[int, ...]) -> tuple[Rows, Any]:
         passes, offsets = np.divmod(number * self.batch_size + np.arange(self.batch_size), len(self._images))
         indices = np.concatenate([self._order(seed, int(p))[offsets[passes == p]] for p in np.unique(passes)])
-        return Rows(self._images, indices), _pick(self._labels, indices)
+        return Rows(self._images, indices, self._span), _pick(self._labels, indices)
 
 
 class StreamFeed:
@@ -85,8 +89,10 @@ class StreamFeed:
     def __init__(self, source: Any, check: Check, batch_size: int | None) -> None:
         self._source, self._check = source, check
         self._images_per_pass: int | None = None
+        self._span: Span | None = None
         self._batches = self._endless()
-        self._held = self.examples = next(self._batches)
+        self._held = next(self._batches)
+        self.examples = as_uint8(self._held[0], SIGNED)
         self._position = 0
         self.batch_size = batch_size or len(self._held[0])
         try:
@@ -99,7 +105,7 @@ class StreamFeed:
         if self.size is None:
             endless = getattr(self._source, "cardinality", lambda: 0)() == -1
             if endless or isinstance(self._source, Iterator | keras.utils.PyDataset):
-                raise UserError("This data has no length. Pass steps_per_epoch to fit.")
+                raise UserError("This data has no length. Pass `steps_per_epoch` to fit.")
             self.size = sum(len(images) for images, _ in self._one_pass())
         return self.size
 
@@ -111,7 +117,9 @@ class StreamFeed:
             if isinstance(element, Mapping):  # As TensorFlow Datasets yields them.
                 element = element.get("image"), element.get("label")
             images, labels, _ = keras.utils.unpack_x_y_sample_weight(element)
-            yield self._check(images, labels)
+            images, labels = self._check(images, labels)
+            self._span = span_of(images, settled=self._span)
+            yield scaled(images, self._span), labels
 
     def _endless(self) -> Iterator[Labelled]:
         for number in itertools.count():
@@ -160,7 +168,7 @@ def make_feed(
     x: Any, y: Any, check: Check, batch_size: int | None, default_batch_size: int, shuffle: bool
 ) -> Feed:
     if batch_size is not None and batch_size < 1:
-        raise UserError(f"batch_size must be at least 1, not {batch_size}.")
+        raise UserError(f"`batch_size` must be at least 1, not {batch_size}.")
     if hasattr(x, "shape") or y is not None:
         return ArrayFeed(x, y, check, batch_size or default_batch_size, shuffle)
     return StreamFeed(x, check, batch_size)

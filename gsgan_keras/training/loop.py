@@ -26,25 +26,32 @@ def run(
     The last step is fixed before the callbacks start, so one that restores a checkpoint shortens the run.
     Callbacks that are context managers are entered first and always left, even on an error.
     """
+    length = len(epochs) * steps_per_epoch
     hooks = keras.callbacks.CallbackList(
-        list(callbacks), add_history=True, add_progbar=verbose != 0, model=model,
-        verbose=verbose, epochs=epochs.stop, steps=steps_per_epoch,
-        last_step=model.step + len(epochs) * steps_per_epoch, **params,
+        list(callbacks), add_history=True, add_progbar=verbose != 0, model=model, verbose=verbose,
+        epochs=epochs.stop, steps=steps_per_epoch, length=length, last_step=model.step + length, **params,
     )  # fmt: skip
-    first_step = model.step
-    model.stop_training = False
+    model.stop_training, model._initial_epoch = False, None
     logs: dict[str, float] = {}
     with contextlib.ExitStack() as stack:
         for callback in hooks.callbacks:
             if isinstance(callback, contextlib.AbstractContextManager):
                 stack.enter_context(callback)
         hooks.on_train_begin()
+        if model._initial_epoch is not None:  # How `BackupAndRestore` tells a loop where to go on.
+            left = max(epochs.stop - model._initial_epoch, 0) * steps_per_epoch
+            hooks.params["last_step"] = min(hooks.params["last_step"], model.step + left)
         for index, epoch in enumerate(epochs):
-            start = first_step + index * steps_per_epoch
+            start = hooks.params["last_step"] - length + index * steps_per_epoch
             if model.step < start + steps_per_epoch and not model.stop_training:
                 hooks.on_epoch_begin(epoch)
                 logs = _run_epoch(model, prepare, hooks, start, start + steps_per_epoch)
                 hooks.on_epoch_end(epoch, logs)
+        if logs:  # As in Keras, an optimizer with `use_ema` leaves its average in the weights.
+            for optimizer, network in zip(
+                (model.g_optimizer, model.d_optimizer), model.networks, strict=True
+            ):
+                optimizer.finalize_variable_values(network.trainable_variables)
         hooks.on_train_end(logs)
     return model.history
 

@@ -37,7 +37,7 @@ class Regularizer(Layer):
         """The random numbers that `penalty` needs for a batch of `count`, one row per image."""
         return np.zeros(count, np.float32)
 
-    def penalty(self, seen: CriticPass, random: Tensor) -> Tensor:
+    def penalty(self, critic_pass: CriticPass, random: Tensor) -> Tensor:
         """The scalar term, before `strength`."""
         raise NotImplementedError
 
@@ -56,11 +56,16 @@ class LeCam(Regularizer):
         self.decay = decay
         self.anchors = self.weight("anchors", (2,), "zeros", trainable=False)
 
-    def penalty(self, seen: CriticPass, random: Tensor) -> Tensor:
-        means = ops.stop_gradient(ops.stack([ops.mean(seen.real_logits), ops.mean(seen.fake_logits)]))
+    def penalty(self, critic_pass: CriticPass, random: Tensor) -> Tensor:
+        means = ops.stop_gradient(
+            ops.stack([ops.mean(critic_pass.real_logits), ops.mean(critic_pass.fake_logits)])
+        )
         anchors = self.anchors * self.decay + backend.replica_mean(means) * (1 - self.decay)
         self.anchors.assign(anchors)
-        above, below = ops.relu(seen.real_logits - anchors[1]), ops.relu(anchors[0] - seen.fake_logits)
+        above, below = (
+            ops.relu(critic_pass.real_logits - anchors[1]),
+            ops.relu(anchors[0] - critic_pass.fake_logits),
+        )
         return ops.mean(ops.square(above)) + ops.mean(ops.square(below))
 
 
@@ -79,5 +84,7 @@ class Consistency(Regularizer):
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         return self.shift.draw(rng, count)
 
-    def penalty(self, seen: CriticPass, random: Tensor) -> Tensor:
-        return ops.mean(ops.square(seen.critic(self.shift(seen.real, random)) - seen.real_logits))
+    def penalty(self, critic_pass: CriticPass, random: Tensor) -> Tensor:
+        return ops.mean(
+            ops.square(critic_pass.critic(self.shift(critic_pass.real, random)) - critic_pass.real_logits)
+        )

@@ -4,7 +4,7 @@ from absl import flags
 from gsgan_keras.cli import flagfiles, train
 from gsgan_keras.cli.main import COMMANDS
 from gsgan_keras.errors import UserError
-from gsgan_keras.runs import config
+from gsgan_keras.runs.resolving import resolve
 from tests.support import ROOT, finish, start
 
 CLEAN = "# Notes.\n--data=my photos/café 👨‍💻 #2\n--steps=7\n--conditional\n--augment=\n"
@@ -15,7 +15,7 @@ def parsed(*arguments):
     values = flags.FlagValues()
     train.define_flags(values)
     values(["train", *flagfiles.expand(arguments)])
-    return config.resolve({name: values[name].value for name in values if values[name].present})
+    return resolve({name: values[name].value for name in values if values[name].present})[0]
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(arguments, message, gsgan, t
 
 def test_help_loads_no_backend():
     script = (
-        "import sys, gsgan_launcher; from gsgan_keras.cli.main import main\n"
+        "import sys, gsgan_launcher; gsgan_launcher.running = True; from gsgan_keras.cli.main import main\n"
         f"for name in {list(COMMANDS)}: main([name, '--help'])\n"
         "assert not {'keras', 'tensorflow', 'numpy'} & set(sys.modules)"
     )

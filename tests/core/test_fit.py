@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gsgan_keras as gs
-from gsgan_keras.training.domains import Domains
+from gsgan_keras.labels import Domains
+from gsgan_keras.models.gan.latents import draw_latents
 from gsgan_keras.training.feeds import make_feed, turns
-from gsgan_keras.training.latents import draw_latents
 from tests.support import (
     assert_close,
     assert_identical,
@@ -56,9 +56,13 @@ def test_every_kind_of_input_trains_alike():
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ((IMAGES.astype("float32"), LABELS), r"floats in \[-1, 1\]"),
-        ((IMAGES * np.nan, LABELS), r"floats in \[-1, 1\]"),
-        ((tf.data.Dataset.from_tensors((IMAGES.astype("float32"), LABELS)),), r"floats in \[-1, 1\]"),
+        ((IMAGES / 60 - 2, LABELS), "from -2 to 2.25. Give uint8"),
+        ((IMAGES / 510 + 0.5, LABELS), "clearly span"),
+        ((IMAGES * np.nan, LABELS), "from nan"),
+        (
+            ([(IMAGES / 255, LABELS), (IMAGES / 127.5 - 1, LABELS)],),
+            r"first batch was taken to span \[0, 1\]",
+        ),
         ((tf.data.Dataset.from_tensors((IMAGES, LABELS)).repeat(),), "steps_per_epoch"),
         ((IMAGES[:, :4], LABELS), "image_size"),
         ((IMAGES[:0], LABELS[:0]), "no images"),

@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from gsgan_keras.data import LabelSpace, Preprocessing, load
+from gsgan_keras.data import Preprocessing, load
+from gsgan_keras.labels import LabelSet
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (4, 8, 8, 3), np.uint8)
 
@@ -72,16 +73,16 @@ def test_grey_arrays(npz, stored):
 )
 def test_ways_to_store_classes(npz, arrays, names):
     data = npz(**arrays)
-    assert data.label_space == LabelSpace("classes", tuple(names))
+    assert data.label_space == LabelSet("classes", names=tuple(names))
     assert data.labels.tolist() == [1, 0, 2, 1] and data.labels.dtype == np.int32
 
 
 def test_attribute_matrix(npz):
     options = {"attributes": ["c", "a"], "exclusive": [["a", "c"]]}
     data = npz(options, labels=[[1, 1, -1], [-1, -1, -1], [-1, 1, 1], [1, -1, -1]], class_names=list("abc"))
-    assert data.label_space == LabelSpace("attributes", ("c", "a"), (("a", "c"),))
+    assert data.label_space == LabelSet("attributes", 2, [[1, 0]], ["c", "a"])
     assert data.labels.tolist() == [[0, 1], [0, 0], [1, 0], [0, 1]] and data.labels.dtype == np.uint8
-    assert LabelSpace.from_json(json.loads(json.dumps(data.label_space.to_json()))) == data.label_space
+    assert LabelSet(**json.loads(json.dumps(data.label_space.to_json()))) == data.label_space
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_attribute_matrix(npz):
         ({"labels": [0, 1, np.nan, 0]}, "value nan"),
         ({"labels": [0, 1, 2, 0], "class_names": ["a", "b"]}, "from 0 to 1"),
         ({"labels": [0, 1, 1, 0], "class_names": ["a", "a"]}, "twice"),
-        ({"labels": list("abca"), "class_names": ["a", "b"]}, "has c,"),
+        ({"labels": list("abca"), "class_names": ["a", "b"]}, "Unknown class 'c'"),
         ({"labels": [0, 1]}, "for 4 images"),
         ({"labels": np.full((4, 2), 0.5)}, "only 0 and 1"),
         ({"labels": np.array([{}] * 4)}, "numbers or strings"),
@@ -131,7 +132,7 @@ def test_other_files_called_npz(tmp_path, refusal):
 
 
 def test_label_names_are_found_in_either_unicode_form(refusal):
-    space = LabelSpace("classes", ("tea", "café"))
+    space = LabelSet("classes", names=("tea", "café"))
     assert space.index("cafe\N{COMBINING ACUTE ACCENT}") == 1
     assert "Choose from: tea, café" in refusal(space.index, "cocoa")
-    assert "no classes" in refusal(LabelSpace("none").index, "tea")
+    assert "no classes" in refusal(LabelSet("none").index, "tea")

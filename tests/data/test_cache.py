@@ -92,6 +92,7 @@ def test_an_unusable_cache_names_the_remedy(folder, cache, monkeypatch, refusal)
 def test_two_processes_decode_once(folder, cache):
     script = """
 import sys, time, gsgan_launcher
+gsgan_launcher.running = True
 from gsgan_keras.data import load, pixels
 write = pixels.write
 def slowly(*args):

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gsgan_keras.data import LabelSpace, Preprocessing, load
+from gsgan_keras.data import Preprocessing, load
+from gsgan_keras.labels import LabelSet
 from tests.data import messy
 
 
@@ -14,7 +15,7 @@ def test_every_messy_image_looks_as_a_viewer_shows_it(tmp_path):
     expected = messy.build(tmp_path)
     data = load(tmp_path, Preprocessing(messy.SIDE))
     assert list(data.names) == sorted(expected)
-    assert data.label_space == LabelSpace("classes", messy.CLASSES)
+    assert data.label_space == LabelSet("classes", names=messy.CLASSES)
     inside = np.ix_(*[np.r_[4:12, 20:28]] * 2)
     wrong = {}
     for name, image, label in zip(data.names, data.images, data.labels, strict=True):
@@ -24,7 +25,7 @@ def test_every_messy_image_looks_as_a_viewer_shows_it(tmp_path):
             wrong[name] = error[inside].max()
     assert not wrong
     assert data.notes == (
-        "Using the train split, not val; --split picks another, or all.",
+        "Using the train split, not val; `split` picks another, or all.",
         "Ignored 1 other file: README.txt.",
         "Left out 1 class with no images: empty.",
     )
@@ -53,7 +54,7 @@ def test_bad_files_are_named_and_skipped_only_on_request(tree, refusal, good):
     for _ in ("cold", "warm"):
         message = refusal(load, folder)
         assert all(f"m/{name} (" in message for name in [*messy.bad_files(), "link.png"])
-        assert "--skip_bad_images" in message
+        assert "`skip_bad_images=True`" in message
         assert message.count("over the limit of 120 megapixels") == 2
     data = load(folder, skip_bad_images=True)
     assert data.label_space.names == ("a", "z")
@@ -108,22 +109,23 @@ def test_the_training_crop_frames_a_photo_of_any_size_alike(tmp_path, refusal):
     Image.fromarray(framed.repeat(5, 0).repeat(5, 1)).save(tmp_path / "photo.png")
     trained = load(tmp_path / "train.png", Preprocessing(crop_size=32))
     np.testing.assert_array_equal(trained.images[0], messy.COLOUR)
-    saved = Preprocessing.from_json(json.loads(json.dumps(trained.preprocessing.to_json())))
+    saved = Preprocessing(**json.loads(json.dumps(vars(trained.preprocessing))))
     assert saved == Preprocessing(32, 3, 32, 0.5)
     photo = load(tmp_path / "photo.png", saved)
     assert photo.preprocessing == saved
     np.testing.assert_array_equal(photo.images[0, ::31, ::31], messy.COLOUR[::31, ::31])
-    assert "--crop_size=65 is larger" in refusal(load, tmp_path / "train.png", Preprocessing(crop_size=65))
+    assert "`crop_size=65` is larger" in refusal(load, tmp_path / "train.png", Preprocessing(crop_size=65))
 
 
 @pytest.mark.parametrize(("field", "value"), [("image_size", 0), ("channels", 2), ("crop_size", -1)])
 def test_impossible_preprocessing_names_its_flag(refusal, field, value):
-    assert f"--{field}" in refusal(Preprocessing, **{field: value})
+    assert f"`{field}`" in refusal(Preprocessing, **{field: value})
 
 
 def test_loading_needs_no_deep_learning_library():
     script = (
-        "import sys, gsgan_launcher; from gsgan_keras.data import load; load('builtin:fashion');"
+        "import sys, gsgan_launcher; gsgan_launcher.running = True;"
+        "from gsgan_keras.data import load; load('builtin:fashion');"
         "print(sorted({'keras', 'tensorflow', 'tensorflow_datasets', 'lmdb'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

@@ -50,8 +50,8 @@ def test_split_picks_another(tree, refusal):
     assert list(load(folder, split="val").names) == ["validation/a/1.png"]
     assert load(folder, split="all").counts() == {"a": 2, "b": 2}
     assert "test, train, val, all" in refusal(load, folder, split="other")
-    assert "Leave out --split" in refusal(load, folder / "train", split="val")
-    assert "--split" in refusal(load, tree("val/1.png", "test/1.png", root="held out"))
+    assert "Leave out `split`" in refusal(load, folder / "train", split="val")
+    assert "`split`" in refusal(load, tree("val/1.png", "test/1.png", root="held out"))
 
 
 def test_an_image_outside_the_classes_matters_only_for_labels(tree, refusal):

@@ -77,10 +77,10 @@ def test_images_of_one_name_need_their_folders(read, refusal):
 def test_attributes_are_picked_and_grouped_by_name(read, refusal, tree):
     data = read(CLEAN, attributes=["Smiling", "Blond"], exclusive=[["Blond", "Smiling"]])
     assert data.labels.tolist() == [row[::-1] for row in VALUES]
-    assert data.label_space.exclusive == (("Blond", "Smiling"),)
+    assert data.label_space.to_json()["exclusive"] == [["Blond", "Smiling"]]
     assert "2 attributes: Smiling (1), Blond (2)" in data.describe()
     assert "Did you mean 'Blond'" in refusal(read, CLEAN, attributes=["Blonde"])
-    assert "--exclusive" in refusal(read, CLEAN, attributes=["Blond"], exclusive=[["Blond", "Smiling"]])
+    assert "`exclusive`" in refusal(read, CLEAN, attributes=["Blond"], exclusive=[["Blond", "Smiling"]])
     assert "at least two" in refusal(read, CLEAN, exclusive=[["Blond"]])
-    assert "--attribute_file" in refusal(load, tree(), attributes=["Blond"])
+    assert "`attribute_file`" in refusal(load, tree(), attributes=["Blond"])
     assert "missing.csv" in refusal(load, tree(), attribute_file="missing.csv")

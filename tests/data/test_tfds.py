@@ -83,7 +83,7 @@ def test_an_unreachable_server_ends_quickly(refusal):
         start = time.monotonic()
         message = refusal(load, "tfds:unreachable")
     assert time.monotonic() - start < 15
-    assert f"{url} can't be reached" in message and "--data at a local copy" in message
+    assert f"{url} can't be reached" in message and "`data` at a local copy" in message
 
 
 def test_a_failure_while_preparing_is_one_line(refusal):
@@ -101,7 +101,7 @@ def test_a_failure_while_preparing_is_one_line(refusal):
             yield from ()
 
     message = refusal(load, "tfds:over_quota")
-    assert "Wrong checksum" in message and "--data at a local copy" in message
+    assert "Wrong checksum" in message and "`data` at a local copy" in message
 
 
 def test_a_misspelt_name(refusal):

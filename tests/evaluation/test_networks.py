@@ -80,7 +80,7 @@ def test_the_default_is_downloaded_once_and_is_the_same_as_a_local_copy(hub, mod
 def test_a_failed_download_gives_the_ways_forward_and_is_not_cached(hub, damage):
     intact = hub.read_bytes()
     damage(hub)
-    ways = r"--feature_net=inception:PATH.*inception-torchvision.*--evaluate_every=0"
+    ways = r"`feature_net='inception:PATH'`.*inception-torchvision.*`evaluate_every=0`"
     with pytest.raises(UserError, match=ways) as error:
         Evaluator(IMAGES)
     assert "\n" not in str(error.value)

@@ -9,7 +9,7 @@ import pytest
 
 from gsgan_keras.errors import UserError
 from gsgan_keras.evaluation import Evaluator, load_feature_net
-from gsgan_keras.evaluation.networks.download import from_hugging_face
+from gsgan_keras.pretrained.download import from_hugging_face
 
 
 def worst_error(ours, theirs):

@@ -64,10 +64,10 @@ def test_attributes_are_judged_one_by_one(net):
     ("labels", "domains", "message"),
     [
         ([0, 0, 0, 1, 1, 2], COLOURS, "1 of the 6 real images are in the domain 'blue'"),
-        ([0, 0, 1, 1, 2, 3], COLOURS, "labels hold 3"),
+        ([0, 0, 1, 1, 2, 3], COLOURS, "Label 3 is out of range"),
         ([0, 1], COLOURS, "for 6 images"),
-        ([[1, -1, 1]] * 6, COLOURS, "labels hold -1. Give 0 or 1"),
-        ([[1, 0]] * 6, COLOURS, "2 columns for 3 names"),
+        ([[1, -1, 0]] * 6, COLOURS, "only 0 and 1, or -1 and 1"),
+        ([[1, 0]] * 6, COLOURS, "there are 3 attributes"),
         ([0, 0, 0, 1, 1, 1], ["red", "red"], "a name of its own"),
     ],
 )

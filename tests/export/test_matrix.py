@@ -12,8 +12,8 @@ import pytest
 import gsgan_keras as gs
 from gsgan_keras.cli.main import main
 from gsgan_keras.export import export_model
-from gsgan_keras.networks import resnet, stargan
-from gsgan_keras.runs import exporting
+from gsgan_keras.models.gan import networks as resnet
+from gsgan_keras.models.stargan import networks as stargan
 from tests import support
 from tests.export import checks
 
@@ -48,7 +48,7 @@ def check_run(run_dir, folder):
             == 0
         )
     run = gs.load_run(run_dir, precision="float32")
-    images = exporting.examples(run)
+    images = run.examples()
     assert (images is not None) == isinstance(run.model, gs.StarGAN)
     live = checks.live(run.model, None if images is None else images[1:])
     check_all([(path, kind[1], *live) for path, kind in zip(paths, checks.KINDS, strict=True)], folder)

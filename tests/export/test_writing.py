@@ -43,7 +43,7 @@ def test_the_next_version_is_taken_when_the_export_is_ready(tmp_path, draft):
 def test_a_named_version_is_replaced_only_on_request_and_only_whole(tmp_path, draft, monkeypatch):
     old = shutil.copytree(draft, tmp_path / "1") / "saved_model.pb"
     old.write_text("old")
-    with pytest.raises(gs.UserError, match="--overwrite"):
+    with pytest.raises(gs.UserError, match="`overwrite=True`"):
         Destination(old.parent, "saved_model", "none", overwrite=False)
 
     def full_disk(path):
@@ -62,9 +62,9 @@ def test_a_named_version_is_replaced_only_on_request_and_only_whole(tmp_path, dr
     [
         ("a", {"format": "onnx"}, "saved_model, tflite"),
         ("a", {"format": "tflite", "quantize": "int4"}, "Did you mean 'int8'"),
-        ("a", {"quantize": "int8"}, "--format=tflite"),
-        ("a.tflite", {}, "--format=tflite"),
-        ("2024/photo", {"format": "tflite"}, "--overwrite"),
+        ("a", {"quantize": "int8"}, "`format='tflite'`"),
+        ("a.tflite", {}, "`format='tflite'`"),
+        ("2024/photo", {"format": "tflite"}, "`overwrite=True`"),
         ("2024/photo", {"overwrite": True}, "is a file"),
         ("2024", {"overwrite": True}, "not a SavedModel"),
         ("a", {"names": ["cat"]}, "1 names"),

@@ -161,7 +161,10 @@ def test_divergence_stops_the_run_and_replaces_nothing(every, folder):
         (lambda: {"data": (255 - IMAGES, LABELS)}, "data was"),
         (lambda: {"model": small_gan(n_critic=3)}, "n_critic was 2 and is now 3"),
         (lambda: {"model": small_gan(compile={"d_learning_rate": 1e-3})}, "d_learning_rate was 0.0002"),
-        (lambda: {"model": small_gan(regularizers=[gs.LeCam()])}, "another model: regularizers/"),
+        (
+            lambda: {"model": small_gan(regularizers=[gs.LeCam()])},
+            r"regularizers was '\[\]' and is now '\[LeCam",
+        ),
     ],
 )
 def test_contradictions_are_refused_by_name(change, message, folder):

@@ -5,7 +5,7 @@ import statistics
 import numpy as np
 import pytest
 
-from gsgan_keras.runs.diversity import COLLAPSED_BELOW, diversity
+from gsgan_keras.reporting.diversity import COLLAPSED_BELOW, diversity
 from tests.support import random_images
 
 

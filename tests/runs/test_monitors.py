@@ -9,8 +9,9 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import gsgan_keras as gs
-from gsgan_keras.runs import history, pictures, scoring
-from gsgan_keras.runs.comparison import Comparison
+from gsgan_keras.reporting import pictures
+from gsgan_keras.reporting.comparison import Comparison
+from gsgan_keras.runs import history
 from gsgan_keras.runs.folder import RunFolder
 from tests.support import random_images, small_gan
 
@@ -40,11 +41,11 @@ def fit(folder, gan, **options):
 def test_a_run_records_scores_its_best_state_tensorboard_and_a_report(tmp_path, capsys):
     folder = fit(tmp_path, small_gan(compile={"g_learning_rate": -0.05}))  # It gets worse.
     assert re.search(r"step 7/7  D \S+  G \S+  [\d,]+ images/s  0:00:00 left", capsys.readouterr().out)
-    scores = {record["step"]: record["fid"] for record in history.scores(folder)}
+    scores = {record["step"]: record["fid"] for record in history.recorded(folder).scores()}
     assert list(scores) == [2, 4, 6, 7]
     best = gs.load_run(tmp_path, "best").model
     assert best.step == min(scores, key=scores.get) < 7
-    assert scoring.scorer(best, IMAGES, feature_net=mean_colours(), count=30)()["fid"] == pytest.approx(
+    assert best.scorer(IMAGES, feature_net=mean_colours(), count=30)()["fid"] == pytest.approx(
         scores[best.step]
     )
 
@@ -89,8 +90,12 @@ def test_scored_samples_have_the_real_shares_of_classes():
     gan, asked = small_gan(), []
     stream = gan.stream
     gan.stream = lambda count, labels, seed: asked.append(labels) or stream(count, labels, seed)
-    scoring.scorer(gan, IMAGES, np.array([0] * 27 + [2] * 3), feature_net=mean_colours(), count=20)()
+    gan.scorer(IMAGES, np.array([0] * 27 + [2] * 3), feature_net=mean_colours(), count=20)()
     assert np.bincount(asked[0]).tolist() == [18, 0, 2]
+
+
+def compared(paths):
+    return Comparison([history.recorded(RunFolder(path)) for path in paths])
 
 
 def scored_run(path, fid, protocol=None, step=100, **settings):
@@ -112,7 +117,7 @@ def test_comparison_groups_trials_and_gives_the_papers_mean_and_deviation(tmp_pa
         for name, fids in trials.items()
         for seed, fid in enumerate(fids)
     ]
-    comparison = Comparison(runs)
+    comparison = compared(runs)
     assert list(comparison.groups) == [f"shortcut={name}" for name in trials]
     found = [float(value) for value in re.findall(r"(?:mean|std) +\| +\| (\S+)", comparison.table())]
     assert found == pytest.approx([10.45, 0.33, 13.13, 0.10], abs=0.006)
@@ -125,17 +130,15 @@ def test_a_figure_names_run_folders_where_many_settings_differ(tmp_path):
     recipes = [{f"setting_{number}": value for number in range(9)} for value in (1, 1, 2)]
     names = ["paper/run", "paper/again", "ours/run"]
     runs = [scored_run(tmp_path / name, 9.0, **recipe) for name, recipe in zip(names, recipes, strict=True)]
-    legend = Comparison(runs).figure().axes[0].get_legend()
+    legend = compared(runs).figure().axes[0].get_legend()
     assert [text.get_text() for text in legend.get_texts()] == ["paper/run and 1 more", "ours/run"]
 
 
 def test_comparison_mixes_neither_protocols_nor_steps(tmp_path):
     first = scored_run(tmp_path / "a", 10.0)
     with pytest.raises(gs.UserError, match=r"network \(a and b\)"):
-        Comparison([first, scored_run(tmp_path / "b", 9.0, {"network": "b"})])
-    assert (
-        "no mean: the steps differ" in Comparison([first, scored_run(tmp_path / "c", 9.0, step=50)]).table()
-    )
+        compared([first, scored_run(tmp_path / "b", 9.0, {"network": "b"})])
+    assert "no mean: the steps differ" in compared([first, scored_run(tmp_path / "c", 9.0, step=50)]).table()
 
 
 def test_grids_and_sheets_put_each_image_in_its_cell():

@@ -14,10 +14,11 @@ from PIL import Image
 
 from gsgan_keras import files
 from gsgan_keras.data.decoding import MAX_PIXELS, flatten
-from gsgan_keras.data.labels import Labels
-from gsgan_keras.data.names import abridge, normalize, numbered
 from gsgan_keras.data.sources.base import Item, Source, refuse_split, spread, stamp
 from gsgan_keras.errors import UserError, look_up
+from gsgan_keras.images import Span, as_uint8, span_of
+from gsgan_keras.labels import Labels, texts
+from gsgan_keras.names import abridge, numbered
 
 BUILTIN = {"fashion": Path(__file__).parents[1] / "builtin" / "fashion.npz"}
 _CHANNELS = (1, 3, 4)
@@ -91,7 +92,9 @@ class ArraySource(Source):
     def _images(self) -> np.ndarray:
         # /tmp may be in memory, so a large copy goes where the cache is.
         folder = files.cache_dir("images") if np.prod(self._shape, dtype=float) > 2**24 else None
-        with self._archive() as archive, tempfile.TemporaryFile(dir=_made(folder)) as copy:
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+        with self._archive() as archive, tempfile.TemporaryFile(dir=folder) as copy:
             with archive.open("images.npy") as file:
                 shutil.copyfileobj(file, copy)
             copy.flush()
@@ -103,25 +106,11 @@ class ArraySource(Source):
         return np.asarray(images).transpose(self._axes)
 
     @functools.cached_property
-    def _range(self) -> tuple[float, float]:
-        """The values of black and white, judged on the whole array."""
-        kind = self._dtype.kind
-        if self._dtype == np.uint8:
-            return 0, 255
-        low, high = float(self._images.min()), float(self._images.max())
-        usual = {"f": [(0, 1), (-1, 1), (0, 255)], "b": [(0, 1)]}.get(kind, [(0, 255)])
-        for black, white in [*usual, (0, 65535)] if self._dtype == np.uint16 else usual:
-            slack = (white - black) / 100 if kind == "f" else 0  # Rounding and resampling overshoot.
-            if black - slack <= low and high <= white + slack and (white != 255 or kind != "f" or high > 16):
-                return black, white
-        raise UserError(
-            f"'images' in {self.title} holds {self._dtype} from {low:g} to {high:g}. Save uint8, or floats "
-            "that span [0, 1], [-1, 1] or [0, 255]."
-        )
+    def _range(self) -> Span:
+        return span_of(self._images, f"The 'images' in {self.title}", darkest=1)
 
     def _item(self, position: int) -> Item:
-        pixels, (black, white) = self._images[position], self._range
-        return Item(self.names[position], functools.partial(_picture, pixels, black, white))
+        return Item(self.names[position], functools.partial(_picture, self._images[position], self._range))
 
     def items(self) -> Iterator[Item]:
         return map(self._item, range(len(self.names)))
@@ -141,67 +130,14 @@ class ArraySource(Source):
     def labels(self, attributes: Sequence[str]) -> Labels:
         if "labels" not in self._keys:
             return Labels()
-        values, where = self._read("labels"), f"'labels' in {self.title}"
-        if values.ndim not in (1, 2) or len(values) != len(self.names) or not values.size:
-            raise UserError(f"{where} has the shape {values.shape}, for {len(self.names):,} images.")
-        names = _texts(self._read("class_names")) if "class_names" in self._keys else None
-        if names and len(set(names)) < len(names):
-            raise UserError(f"'class_names' in {self.title} has a name twice. Give each class its own.")
-        if values.ndim == 2 and values.shape[1] > 1:
-            return _from_matrix(values, names, where, as_attributes=bool(attributes))
-        return _from_column(values.reshape(-1), names, where)
+        values = self._read("labels")
+        names = texts(self._read("class_names").flat) if "class_names" in self._keys else ()
+        try:
+            return Labels.read(values, len(self.names), names, attributes=bool(attributes))
+        except UserError as error:
+            raise UserError(f"Can't use the 'labels' in {self.title}. {error}") from None
 
 
-def _made(folder: Path | None) -> Path | None:
-    if folder:
-        folder.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
-def _picture(pixels: np.ndarray, black: float, white: float) -> Image.Image:
-    if pixels.dtype != np.uint8:
-        scaled = (pixels.astype(np.float32) - black) * (255 / (white - black))
-        pixels = np.rint(scaled.clip(0, 255)).astype(np.uint8)
+def _picture(pixels: np.ndarray, span: Span) -> Image.Image:
+    pixels = as_uint8(pixels, span)
     return flatten(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
-
-
-def _texts(values: np.ndarray) -> list[str]:
-    texts = (one.decode(errors="replace") if isinstance(one, bytes) else str(one) for one in values.flat)
-    return [normalize(text) for text in texts]
-
-
-def _from_matrix(values: np.ndarray, names: list[str] | None, where: str, as_attributes: bool) -> Labels:
-    """One-hot rows are classes; other rows of yes and no are attributes."""
-    if values.dtype.kind not in "buif" or not any(np.isin(values, (no, 1)).all() for no in (0, -1)):
-        raise UserError(f"{where} has several columns, so it may hold only 0 and 1, or -1 and 1.")
-    names = names or [str(column) for column in range(values.shape[1])]
-    if len(names) != values.shape[1]:
-        raise UserError(f"{where} has {values.shape[1]} columns, but 'class_names' has {len(names)} names.")
-    present = values > 0
-    if not as_attributes and (present.sum(axis=1) == 1).all():
-        return Labels.of_classes(names, present.argmax(axis=1))
-    return Labels.of_attributes(names, present)
-
-
-def _from_column(values: np.ndarray, names: list[str] | None, where: str) -> Labels:
-    distinct, positions = np.unique(values, return_inverse=True)
-    if values.dtype.kind in "SU":
-        texts = _texts(distinct)
-        numbers = {name: number for number, name in enumerate(names or sorted(set(texts)))}
-        if unknown := [text for text in texts if text not in numbers]:
-            raise UserError(f"{where} has {abridge(unknown)}, which 'class_names' lacks.")
-        return Labels.of_classes(list(numbers), np.array([numbers[text] for text in texts])[positions])
-    for value in distinct.tolist():
-        if values.dtype.kind not in "buif" or not (value >= 0 and float(value).is_integer()):
-            raise UserError(
-                f"{where} has the value {value}. Class numbers are whole and start at 0: renumber them, "
-                "and remove images that have no class."
-            )
-    if not names:  # Each class is named by its number, so gaps in the numbers do no harm.
-        return Labels.of_classes([str(int(value)) for value in distinct], positions)
-    if distinct[-1] >= len(names):
-        raise UserError(
-            f"{where} has the value {int(distinct[-1])}, but 'class_names' has {len(names)} names. "
-            f"Number the classes from 0 to {len(names) - 1}."
-        )
-    return Labels.of_classes(names, values)

@@ -10,8 +10,8 @@ from typing import IO, NamedTuple
 
 from PIL import Image
 
-from gsgan_keras.data.labels import Labels
 from gsgan_keras.errors import UserError
+from gsgan_keras.labels import Labels
 
 
 class Item(NamedTuple):
@@ -74,4 +74,4 @@ def stamp(path: Path) -> str:
 def refuse_split(title: str, split: str | None) -> None:
     """For a source that has no splits."""
     if split and split.lower() not in ("train", "all"):
-        raise UserError(f"{title} has no split {split!r}: it is one set of images. Leave out --split.")
+        raise UserError(f"{title} has no split {split!r}: it is one set of images. Leave out `split`.")

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from gsgan_keras.data.labels import Labels
-from gsgan_keras.data.names import Tally, abridge, counted, mapped
 from gsgan_keras.data.sources import layout, papers
 from gsgan_keras.data.sources.base import Item, Source, refuse_split, spread
 from gsgan_keras.data.sources.layout import Folder
 from gsgan_keras.data.sources.tree import Entry, Tree
 from gsgan_keras.errors import UserError
+from gsgan_keras.labels import Labels
+from gsgan_keras.names import Tally, abridge, counted, mapped
 
 
 def _parts(folder: str) -> Folder:
@@ -151,7 +151,7 @@ class FolderSource(Source):
             )
         names = sorted({*found, *self._empty_classes(depth)})
         order = {name: number for number, name in enumerate(names)}
-        return Labels.of_classes(names, np.array([order[name] for name in found], np.int32)[values])
+        return Labels.of("classes", names, np.array([order[name] for name in found], np.int32)[values])
 
     def _empty_classes(self, depth: int) -> set[str]:
         """The names of the folders beside the class folders, so that empty ones can be reported."""

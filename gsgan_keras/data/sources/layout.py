@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 
-from gsgan_keras.data.names import counted
 from gsgan_keras.errors import UserError
+from gsgan_keras.names import counted
 
 Folder = tuple[str, ...]
 
@@ -36,13 +36,13 @@ def pick_split(title: str, available: Collection[str], split: str | None, notes:
     }
     if not chosen and not split:
         raise UserError(
-            f"{title} has no train split. Choose with --split: {', '.join(sorted(available))}, all."
+            f"{title} has no train split. Choose with `split`: {', '.join(sorted(available))}, all."
         )
     if not chosen:
         raise UserError(f"{title} has no split {split!r}. Choose from: {', '.join(sorted(available))}, all.")
     if others := sorted(set(available) - chosen):
         notes.append(
-            f"Using the {min(chosen)} split, not {' or '.join(others)}; --split picks another, or all."
+            f"Using the {min(chosen)} split, not {' or '.join(others)}; `split` picks another, or all."
         )
     return chosen
 

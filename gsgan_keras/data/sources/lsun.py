@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from gsgan_keras.data.labels import Labels
-from gsgan_keras.data.names import normalize, numbered
 from gsgan_keras.data.sources import layout
 from gsgan_keras.data.sources.base import Item, Source, refuse_split, stamp
 from gsgan_keras.errors import UserError
+from gsgan_keras.labels import Labels
+from gsgan_keras.names import normalize, numbered
 
 _DATA_FILE = "data.mdb"
 _FOLDER_NAME = re.compile(r"(?:(.+)_)?(train|val|test)_lmdb")
@@ -85,4 +85,4 @@ class LsunSource(Source):
         if len(names) == 1:
             return Labels()
         numbers = np.array([names.index(category) for category in self._categories], np.int32)
-        return Labels.of_classes(names, numbers.repeat(self._counts))
+        return Labels.of("classes", names, numbers.repeat(self._counts))

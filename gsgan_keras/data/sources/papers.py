@@ -44,7 +44,7 @@ def celeba_partition(
     def look_up(name: str) -> int:
         number = _CELEBA_NAME.fullmatch(name)
         if not number or split_of[int(number[1])] < 0:
-            raise UserError(f"{title} gives no split for {name}. Remove the image, or pass --split=all.")
+            raise UserError(f"{title} gives no split for {name}. Remove the image, or pass `split='all'`.")
         return split_of[int(number[1])]
 
     splits = np.fromiter(map(look_up, names), np.int8)

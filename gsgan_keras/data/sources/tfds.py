@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from gsgan_keras import files
-from gsgan_keras.data.labels import Labels
-from gsgan_keras.data.names import abridge, numbered
 from gsgan_keras.data.sources import layout
 from gsgan_keras.data.sources.base import Item, Source, stamp
 from gsgan_keras.errors import UserError, unknown_name
+from gsgan_keras.labels import Labels
+from gsgan_keras.names import abridge, numbered
 
-_REMEDY = "Point --data at a local copy instead: a folder, a zip or an .npz of the images."
+_REMEDY = "Point `data` at a local copy instead: a folder, a zip or an .npz of the images."
 _CONNECT_SECONDS = 10
 
 
@@ -136,12 +136,12 @@ class TfdsSource(Source):
             names = sorted(name for name, one in table.items() if one.np_dtype == np.bool_ and not one.shape)
             if names:
                 rows = [np.stack([batch[name] for name in names], 1) for batch in self._column("attributes")]
-                return Labels.of_attributes(names, np.concatenate(rows))
+                return Labels.of("attributes", names, np.concatenate(rows))
         if not (key := self._find("label", kinds.ClassLabel)):
             return Labels()
         values = np.concatenate(list(self._column(key)))
         if (values < 0).all():  # A test split whose answers are withheld.
             return Labels()
         if unlabelled := int((values < 0).sum()):
-            raise UserError(f"{self.title} has {unlabelled:,} images with no class. Choose another --split.")
-        return Labels.of_classes(self._features[key].names, values)
+            raise UserError(f"{self.title} has {unlabelled:,} images with no class. Choose another `split`.")
+        return Labels.of("classes", self._features[key].names, values)

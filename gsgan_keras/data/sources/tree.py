@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import IO
 
 from gsgan_keras.data.decoding import IMAGE_SUFFIXES, SIGNATURE, SIGNATURE_BYTES, BadImage, suffix_of
-from gsgan_keras.data.names import Tally, normalize
 from gsgan_keras.data.sources.layout import role_of
 from gsgan_keras.data.sources.zips import Member, Zip
 from gsgan_keras.errors import UserError
+from gsgan_keras.names import Tally, normalize
 
 # An image's path in the tree, the number of its zip or ON_DISK, where it is there, and its version.
 Entry = tuple[str, int, bytes, str]

@@ -1,9 +1,9 @@
 """The callback that makes a run survive."""
 
 import contextlib
+import itertools
 import math
 import signal
-import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -11,13 +11,15 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
+from gsgan_keras import console, files
+from gsgan_keras.data import Preprocessing
 from gsgan_keras.errors import UserError
-from gsgan_keras.runs import checkpoints, exporting, history
+from gsgan_keras.runs import checkpoints, history, recipe
 from gsgan_keras.runs.callbacks.periodic import Periodic
-from gsgan_keras.runs.run import Dataset, datasets_of
-from gsgan_keras.training.schedules import LinearDecay
-from gsgan_keras.training.stargan import StarGAN
+
+_EXAMPLES_PER_DATASET = 32
 
 
 class Checkpoint(Periodic):
@@ -33,11 +35,11 @@ class Checkpoint(Periodic):
         keep: How many of the newest checkpoints are kept.
         milestones: Whether the first checkpoint from each of steps 1,000, 2,000, 4,000 and so on is kept too.
             A GAN can get worse with training, and the newest are then of no use.
-        names: The names of the classes or domains, for the commands that open the folder.
-        datasets: In place of `names`, each dataset as `gs.load_data` gave it, which records the crop too.
+        names: The names of the classes or domains, if the model doesn't know them.
+        datasets: In place of `names`, each dataset as `gs.load_data` gave it, if `fit` gets only its arrays.
         settings: Anything to record in the folder and to show in reports.
-        fixed: What a resumed run must share with the stored one. By default, the data, the batch size,
-            `n_critic`, the loss and the learning rates.
+        fixed: What a resumed run must share with the stored one. By default, the data and every
+            setting of the model, `compile` and `fit` that decides what is learned.
 
     Example:
         >>> gan.fit(images, labels, epochs=100, callbacks=[gs.callbacks.Checkpoint("runs/mine")])
@@ -58,12 +60,12 @@ class Checkpoint(Periodic):
     ) -> None:
         super().__init__(run_dir, every)
         if keep < 1:
-            raise UserError(f"keep must be at least 1, not {keep}.")
+            raise UserError(f"`keep` must be at least 1, not {keep}.")
         self.minutes = minutes
         self.keep = keep
         self.milestones = milestones
         self._names = names
-        self._datasets = [Dataset(each.label_space, each.preprocessing) for each in datasets]
+        self._datasets = datasets
         self._settings = settings
         self._fixed = fixed
 
@@ -77,12 +79,16 @@ class Checkpoint(Periodic):
                 for number in (signal.SIGINT, signal.SIGTERM):
                     stack.callback(signal.signal, number, signal.signal(number, self._on_signal))
             self._held = stack.pop_all()
-        self._saved_step, self._saved_at = self.model.step, time.monotonic()
+        self._trained, self._saved_at = False, time.monotonic()
 
     def __exit__(self, kind: type[BaseException] | None, *_: Any) -> None:
-        self._held.close()
+        with self._held:
+            if kind is None:
+                self._finish()
         if kind is None and self._stop_signal:  # The script must not go on as if training had finished.
-            print(f"Stopped at step {self.model.step}. The same command resumes from there.", file=sys.stderr)
+            console.say(
+                f"Stopped at step {self.model.step}. The same command resumes from there.", warning=True
+            )
             raise (
                 KeyboardInterrupt
                 if self._stop_signal == signal.SIGINT
@@ -96,15 +102,22 @@ class Checkpoint(Periodic):
 
     def _open(self) -> None:
         model, folder = self.model, self.folder
-        fixed = self._fixed or {
-            **_training_settings(model),
-            **{k: self.params[k] for k in ("batch_size", "data")},
-        }
+        if self._names is not None:
+            model.domains = model.domains.renamed(self._names)
+        for number, each in enumerate(self._datasets):
+            model.describe_data(number, each.label_space, each.preprocessing)
+        fixed = self._fixed or recipe.of_fit(model, self.params)
         folder.refuse_contradictions(fixed)
         damaged: list[Path] = []
         if folder.saved_steps() or history.read(folder, "checkpoint"):
             arrays, damaged = checkpoints.read_newest(folder)
             checkpoints.restore(model, arrays, folder.path)
+            stored = folder.read_manifest()
+            if (
+                model.step < stored["settings"]["steps"]
+            ):  # Even a model that was stopped in this process goes on.
+                planned = stored.get("first_step", math.inf) + self.params["length"]
+                self.params["last_step"] = min(self.params["last_step"], planned)
         newest, oldest = model.replicas.workers_maximum([model.step, -model.step])
         if newest != -oldest:
             raise UserError(
@@ -115,19 +128,28 @@ class Checkpoint(Periodic):
         for path in damaged:
             path.replace(path.with_suffix(".damaged"))
         architecture = keras.saving.serialize_keras_object(model)
+        whole = Preprocessing(model.image_shape[0], model.image_shape[-1], None, 1.0)
         folder.write_manifest(
             {
                 "settings": {"steps": self.params["last_step"], **(self._settings or fixed)},
+                "first_step": self.params["last_step"] - self.params["length"],
                 "fixed": fixed,
-                "datasets": [each.to_json() for each in self._datasets or datasets_of(model, self._names)],
+                "datasets": [
+                    {"labels": each.to_json(), "preprocessing": vars(model.preprocessing.get(number, whole))}
+                    for number, each in enumerate(model.domains.label_sets)
+                ],
                 "model": {key: value for key, value in architecture.items() if key != "compile_config"},
             }
         )
-        if isinstance(model, StarGAN):
-            exporting.keep_examples(folder, [images for images, _ in self.params["examples"]])
+        if model.reads_images:  # Its exports are checked on these.
+            most = _EXAMPLES_PER_DATASET
+            kept = [images[:: max(1, len(images) // most)][:most] for images in self.params["examples"]]
+            with files.atomic(folder.examples) as scratch:
+                np.savez_compressed(scratch, images=np.concatenate(kept))
         history.append(folder, "start", model.step)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self._trained = True
         for name, value in reversed(logs.items()):
             if not math.isfinite(value):
                 raise checkpoints.diverged(self.model, name)
@@ -139,34 +161,19 @@ class Checkpoint(Periodic):
         overdue = 0 < self.minutes * 60 <= time.monotonic() - self._saved_at
         return overdue or bool(self._stop_signal)
 
-    def on_train_end(self, logs: Any = None) -> None:
-        if self.model.replicas.is_chief and self.model.step != self._saved_step:
+    def _finish(self) -> None:
+        """Saves the model as other callbacks have left it. `EarlyStopping` may have taken it back."""
+        if self.model.replicas.is_chief and self._trained and not self._stop_signal:
             self.act(self.model.step)
         self.model.replicas.workers_maximum([0])  # No worker leaves before the last checkpoint is whole.
 
     def act(self, step: int) -> None:
         checkpoints.save(self.model, self.folder.checkpoint(step))
         history.append(self.folder, "checkpoint", step)
+        for later in itertools.takewhile(self.folder.checkpoint(step).__ne__, self.folder.saved_steps()):
+            later.replace(later.with_suffix(".undone"))
         spared = self.folder.milestones() if self.milestones else []
         for old in self.folder.saved_steps()[self.keep :]:
             if old not in spared:
                 old.unlink()
-        self._saved_step, self._saved_at = step, time.monotonic()
-
-
-def _training_settings(model: Any) -> dict[str, Any]:
-    """What decides a model's training, beside its data and its variables."""
-    settings: dict[str, Any] = {k: v for k, v in model.get_config().items() if isinstance(v, int | float)}
-    compiled = model.get_compile_config()
-    settings["loss"] = compiled["loss"] if isinstance(compiled["loss"], str) else "custom"
-    for part in ("g", "d"):
-        config = compiled[f"{part}_optimizer"]["config"]
-        rate = config.get("inner_optimizer", {"config": config})["config"]["learning_rate"]
-        if isinstance(rate, dict):  # A schedule's length may grow.
-            rate = (
-                rate["config"]["learning_rate"]
-                if rate["class_name"] == LinearDecay.__name__
-                else rate["class_name"]
-            )
-        settings[f"{part}_learning_rate"] = float(f"{rate:.6g}") if isinstance(rate, float) else rate
-    return settings
+        self._saved_at = time.monotonic()

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from gsgan_keras import console
 from gsgan_keras.data import ImageSet
 from gsgan_keras.evaluation.protocol import same_protocol
-from gsgan_keras.runs import checkpoints, history, scoring
+from gsgan_keras.evaluation.scores import SCORES
+from gsgan_keras.runs import checkpoints, history
 from gsgan_keras.runs.callbacks.periodic import Periodic
-from gsgan_keras.runs.charts import METRIC_TITLES
-
-_LOWER_IS_BETTER = ("fid", "kid")
 
 
 class Evaluate(Periodic):
@@ -22,9 +21,9 @@ class Evaluate(Periodic):
 
     Args:
         run_dir: The run folder.
-        real: A dataset from `gs.load_data`, uint8 images or, for a GAN, a statistics file.
+        real: A dataset from `gs.load_data`, an array of images or, for a GAN, a statistics file.
         every: Steps between scores. The last step is scored too.
-        labels: The labels of an array of images. StarGAN needs them.
+        labels: The labels of an array of images, in any form that `fit` takes. StarGAN needs them.
         metrics: Any of "fid", "is", "kid", "precision" and "recall". The first decides what is best.
         options: `feature_net`, `count` and `precision`, as for `Evaluator`.
 
@@ -47,19 +46,13 @@ class Evaluate(Periodic):
 
     def on_train_begin(self, logs: Any = None) -> None:
         super().on_train_begin()
-        if not self.model.replicas.is_chief:
-            return
-        if isinstance(self._real, ImageSet):
-            self._score = scoring.scorer_for(
-                self.model, self._real, self._real.label_space.names, **self._options
-            )
-        else:
-            self._score = scoring.scorer(self.model, self._real, self._labels, **self._options)
+        if self.model.replicas.is_chief:
+            self._score = self.model.scorer(self._real, self._labels, **self._options)
 
     def act(self, step: int) -> None:
         scores = self._score()
         metric = next(name for name in (*self._options["metrics"], *scores) if name in scores)
-        sign = 1 if metric in _LOWER_IS_BETTER else -1
+        sign = 1 if SCORES[metric].lower_is_better else -1
         rivals = [
             record[metric]
             for record in history.read(self.folder, "scores")
@@ -71,5 +64,5 @@ class Evaluate(Periodic):
         if best:
             checkpoints.save(self.model, self.folder.checkpoint("best"))
         history.append(self.folder, "scores", step, **scores, best=best)
-        shown = "  ".join(f"{name} {scores[name]:.4g}" for name in METRIC_TITLES if name in scores)
-        print(f"step {step:,}  {shown}{'  (best so far)' * best}", flush=True)
+        shown = "  ".join(f"{name} {scores[name]:.4g}" for name in SCORES if name in scores)
+        console.say(f"step {step:,}  {shown}{'  (best so far)' * best}")

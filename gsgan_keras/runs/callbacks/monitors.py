@@ -1,23 +1,16 @@
 """Callbacks that record what a run looks like."""
 
 import collections
-import sys
 import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from gsgan_keras import files
-from gsgan_keras.runs import diversity, history, pictures, previews
+from gsgan_keras import console, files
+from gsgan_keras.reporting import diversity, pictures
+from gsgan_keras.runs import history
 from gsgan_keras.runs.callbacks.periodic import Periodic
-from gsgan_keras.runs.report import write_report
-from gsgan_keras.runs.run import Dataset, datasets_of, label_names
-from gsgan_keras.training.images import as_uint8
-from gsgan_keras.training.stargan import StarGAN
-
-_ROWS = _COLUMNS = 10
 
 
 class Logs(Periodic):
@@ -55,7 +48,7 @@ class Logs(Periodic):
 
 
 class Samples(Periodic):
-    """Draws fixed latents, or StarGAN's sheet of fixed images, to `samples/` and TensorBoard.
+    """Draws the model's preview, of fixed latents or fixed images, to `samples/` and TensorBoard.
 
     It records their diversity too: how much samples of one class differ, as a share of how much real
     images do. When that collapses, it says so on standard error.
@@ -69,36 +62,17 @@ class Samples(Periodic):
         super().__init__(run_dir, every)
         self._was_diverse = False
 
-    def _names(self) -> list[str]:
-        if self.folder.manifest.exists():
-            return label_names([Dataset.from_json(each) for each in self.folder.read_manifest()["datasets"]])
-        return label_names(datasets_of(self.model))
-
-    def _draw(self, examples: list[np.ndarray]) -> tuple[Image.Image, np.ndarray]:
-        """The picture, and its images in rows that share a label."""
-        model, names = self.model, self._names()
-        if isinstance(model, StarGAN):
-            rows = max(2, _ROWS // len(examples))
-            inputs = np.concatenate([each[:: max(1, len(each) // rows)][:rows] for each in examples])
-            translated = previews.by_domain(model, inputs)
-            return previews.domain_sheet(inputs, translated, names), translated.swapaxes(0, 1)
-        if not model.num_classes:
-            images = model.generate(64, seed=0)
-            return pictures.grid(images), images.reshape(8, 8, *images.shape[1:])
-        classes = np.linspace(0, model.num_classes - 1, min(model.num_classes, _ROWS)).astype(int).tolist()
-        images = previews.by_class(model, classes, _COLUMNS, seed=0)
-        return pictures.sheet(images, [names[each] for each in classes]), images
-
     def act(self, step: int) -> None:
-        examples = [as_uint8(images) for images, _ in self.params["examples"]]
-        picture, groups = self._draw(examples)
-        path = self.folder.samples / f"step-{step:08d}.png"
+        preview = self.model.preview(self.params["examples"])
+        path = self.folder.sheet(step)
         with files.atomic(path) as scratch:
-            picture.save(scratch)
-        value = diversity.diversity(groups, examples[0])
+            pictures.sheet(preview.images, preview.row_labels, preview.headings).save(scratch)
+        value = diversity.diversity(
+            preview.images if preview.groups is None else preview.groups, self.params["examples"][0]
+        )
         warning = diversity.warning(step, value)
         if warning and self._was_diverse:
-            print(warning, file=sys.stderr)
+            console.say(warning, warning=True)
         self._was_diverse = not warning
         history.append(self.folder, "samples", step, diversity=value)
         history.show_picture(self.folder, step, path.read_bytes())
@@ -121,7 +95,7 @@ class Report(Periodic):
         return time.monotonic() - self._written_at >= self.minutes * 60
 
     def act(self, step: int) -> None:
-        write_report(self.folder)
+        history.write_report(self.folder)
         self._written_at = time.monotonic()
 
     def on_train_end(self, logs: Any = None) -> None:

@@ -1,0 +1,1 @@
+"""The GAN: images from latents, and optionally from classes."""

@@ -1,0 +1,304 @@
+"""The GAN: a generator from latents, and optionally classes, trained against a discriminator."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from gsgan_keras.backend import Tensor
+from gsgan_keras.backend.inference import Inference
+from gsgan_keras.errors import UserError
+from gsgan_keras.evaluation import Evaluator
+from gsgan_keras.images import to_float, to_uint8
+from gsgan_keras.labels import Domains, LabelSet
+from gsgan_keras.layers.base import serializable
+from gsgan_keras.layers.normalization import ConditionalBatchNorm
+from gsgan_keras.layers.spectral_normalization import SpectralNormalization
+from gsgan_keras.layers.structure import all_layers
+from gsgan_keras.models.base import LabelAxis, Model, Preview, Scorer, ServingInput, spread
+from gsgan_keras.models.gan.latents import draw_latents
+from gsgan_keras.training.adversarial import Batch, Logs
+from gsgan_keras.training.augmentation import DiffAugment
+from gsgan_keras.training.losses import gradient_penalty
+from gsgan_keras.training.regularizers import CriticPass, Regularizer
+
+
+@serializable
+class GAN(Model):
+    """A generator and a discriminator, ours or your own, that train with `fit`.
+
+    Args:
+        generator: From `latent`, or `[latent, label]`, to images in [-1, 1].
+        discriminator: From `image`, or `[image, label]`, to logits.
+        n_critic: Discriminator updates per generator update, each on a new batch.
+        generator_batch_factor: The generator's batch, as a multiple of the discriminator's. By default,
+            as in the paper: 2, or 1 when `n_critic` is 1.
+        average_decay: The decay of a moving average of the generator's weights, or 0 for none.
+        augment: `DiffAugment`, or any differentiable Keras layer, for all that the discriminator sees.
+        regularizers: Terms for the discriminator's loss, such as `LeCam` and `Consistency`.
+        latent_dim: The latent's size. Only a generator that is not functional needs to be given it.
+        num_classes: Only needed when the generator has no `Embedding` to tell it.
+        names: The classes' names. By default, those of the data that `fit` is given, if it has any.
+        seed: The source of the data order and the latents. By default it is drawn from Python's `random`.
+
+    Example:
+        >>> gan = gs.GAN(gs.build_generator(32, 10), gs.build_discriminator(32, 10))
+        >>> gan.compile()
+        >>> gan.fit(images, labels, batch_size=64, epochs=10)
+        >>> pictures = gan.generate(16, labels=3, seed=0)
+    """
+
+    kind, command = "gan", "sample"
+    default_batch_size = 64
+    default_loss = "hinge"
+    adam_betas = (0.0, 0.9)
+
+    def __init__(
+        self,
+        generator: keras.Model,
+        discriminator: keras.Model,
+        n_critic: int = 5,
+        *,
+        generator_batch_factor: int | None = None,
+        average_decay: float = 0.0,
+        augment: keras.Layer | None = None,
+        regularizers: Sequence[Regularizer] = (),
+        latent_dim: int | None = None,
+        num_classes: int | None = None,
+        names: Sequence[str] = (),
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(generator, discriminator, n_critic, average_decay, seed, **kwargs)
+        self.generator_batch_factor = generator_batch_factor or min(n_critic, 2)
+        self.augment = augment
+        self.regularizers = list(regularizers)
+        inputs = getattr(generator, "inputs", None)
+        if not inputs and latent_dim is None:
+            raise UserError(
+                "This generator doesn't declare its inputs. Pass `latent_dim`, and `num_classes` if it has any."
+            )
+        self.latent_dim: int = latent_dim or generator.inputs[0].shape[-1]
+        self.num_classes = _class_count(generator, len(names) or None) if num_classes is None else num_classes
+        self.domains = Domains([LabelSet("classes" if self.num_classes else "none", self.num_classes)])
+        self.domains = self.domains.renamed(names) if len(names) else self.domains
+
+        latent = np.zeros((2, self.latent_dim), "float32")
+        label = np.zeros(2, "int32") if self.num_classes else None
+        images = generator.outputs[0] if inputs else generator(self._packed(latent, label))
+        self.image_shape = tuple(images.shape[1:])
+        self._check_discriminator(label)
+        if augment is not None:
+            augment(np.zeros((2, *self.image_shape), "float32"))
+        self._finish_building(latent, label)
+
+    def _check_discriminator(self, label: np.ndarray | None) -> None:
+        inputs = getattr(self.discriminator, "inputs", None)
+        if not inputs:
+            self.discriminator(self._packed(np.zeros((2, *self.image_shape), "float32"), label))
+            return
+        shape, classes = tuple(inputs[0].shape[1:]), _class_count(self.discriminator, self.num_classes or 1)
+        if classes != self.num_classes or (None not in shape and shape != self.image_shape):
+            raise UserError(
+                f"The generator makes {self.image_shape} images of {self.num_classes} classes, but the "
+                f"discriminator takes {shape} images of {classes}. Build both with the same arguments."
+            )
+
+    def _default_learning_rates(self) -> tuple[float, float]:
+        return (1e-4, 4e-4) if self.n_critic == 1 else (2e-4, 2e-4)
+
+    def _default_decay_steps(self, steps: int) -> int:
+        return 50_000
+
+    def _draw(self, real: list[tuple[Any, Any, int]], rng: np.random.Generator) -> dict[str, Any]:
+        def draw(count: int, labels: np.ndarray | None, *augmented: str) -> Batch:
+            batch = {"latent": rng.standard_normal((count, self.latent_dim), np.float32)}
+            if labels is not None:
+                batch["label"] = labels
+            if isinstance(self.augment, DiffAugment):
+                batch |= {name: self.augment.draw(rng, count) for name in augmented}
+            return batch
+
+        count = len(real[0][0])
+        critic = [
+            {"real": rows, "epsilon": rng.random(count, np.float32)}
+            | draw(count, labels, "augment_real", "augment_fake")
+            | {regularizer.name: regularizer.draw(rng, count) for regularizer in self.regularizers}
+            for rows, labels, _ in real
+        ]
+        count *= self.generator_batch_factor
+        # Fakes take their classes from the real batches, so a rare or empty class is as rare among them.
+        labels = (
+            rng.choice(np.concatenate([labels for _, labels, _ in real]), count) if self.num_classes else None
+        )
+        return {"critic": critic, "generator": draw(count, labels, "augment_fake")}
+
+    def _fake(self, generator: keras.Model, batch: Batch) -> Tensor:
+        return self._pass(generator, batch["latent"], batch.get("label"))
+
+    def _augmented(self, images: Tensor, uniform: Tensor) -> Tensor:
+        if self.augment is None:
+            return images
+        return ops.cast(
+            self.augment(images, training=True) if uniform is None else self.augment(images, uniform),
+            "float32",
+        )
+
+    def critic_loss(self, batch: Batch, fake: Tensor) -> tuple[Tensor, Logs]:
+        real = self._augmented(to_float(batch["real"]), batch.get("augment_real"))
+        fake = self._augmented(fake, batch.get("augment_fake"))
+        real_logits, fake_logits = self._discriminate_both(real, fake, batch.get("label"))
+
+        def critic(images: Tensor) -> Tensor:
+            return self._pass(self.discriminator, images, batch.get("label"), counted=False)
+
+        critic_pass = CriticPass(critic, real, fake, real_logits, fake_logits)
+        loss = self.objective.discriminator(real_logits, fake_logits)
+        logs = {"d_real": ops.mean(real_logits), "d_fake": ops.mean(fake_logits)}
+        if self.objective.penalty_weight:
+            logs["penalty"] = gradient_penalty(critic, real, fake, batch["epsilon"])
+            loss += self.objective.penalty_weight * logs["penalty"]
+        for regularizer in self.regularizers:
+            logs[regularizer.name] = regularizer.penalty(critic_pass, batch[regularizer.name])
+            loss += regularizer.strength * logs[regularizer.name]
+        return loss, {"d_loss": loss, **logs}
+
+    def generator_loss(self, batch: Batch) -> tuple[Tensor, Logs]:
+        fake = self._augmented(self._fake(self.generator, batch), batch.get("augment_fake"))
+        loss = self.objective.generator(self._pass(self.discriminator, fake, batch.get("label")))
+        return loss, {"g_loss": loss}
+
+    @functools.cached_property
+    def _render(self) -> Inference:
+        return Inference(
+            lambda *inputs: to_uint8(self.call(self._packed(*inputs))), self.sampler, self.image_shape
+        )
+
+    def render(self, latents: Any, labels: Any = None) -> np.ndarray:
+        """The uint8 images of given latents (count, latent_dim). `labels` is as in `generate`."""
+        latents = np.asarray(latents, np.float32)
+        labels = self.labels_for(len(latents), labels)
+        return self._render(latents) if labels is None else self._render(latents, labels)
+
+    def labels_for(self, count: int, labels: Any = None) -> np.ndarray | None:
+        """The class of each of `count` images, for `labels` as in `generate`."""
+        if count < 1:
+            raise UserError(f"The count of images must be at least 1, not {count}.")
+        if not self.num_classes:
+            if labels is not None:
+                raise UserError("This generator is unconditional, so it takes no labels.")
+            return None
+        if labels is None:
+            return np.arange(count, dtype=np.int32) % self.num_classes
+        labels = self.domains.label_sets[0].parse(labels)
+        if len(labels) not in (1, count):
+            raise UserError(f"There are {len(labels)} labels for {count} images. Pass one, or one per image.")
+        return np.broadcast_to(labels, count)
+
+    def generate(
+        self, count: int, labels: Any = None, seed: int | None = None, truncation: float | None = None
+    ) -> np.ndarray:
+        """Draws uint8 images (count, height, width, channels).
+
+        Args:
+            count: How many. Image i of a seed is the same whatever the count.
+            labels: One class, or one per image, by name or by number. By default, the classes in turn.
+            seed: By default, new images on every call.
+            truncation: Redraws latent entries beyond ± this, which trades variety for fidelity.
+        """
+        return np.concatenate(list(self.stream(count, labels, seed, truncation)))
+
+    def stream(
+        self,
+        count: int,
+        labels: Any = None,
+        seed: int | None = None,
+        truncation: float | None = None,
+        batch_size: int = 256,
+    ) -> Iterator[np.ndarray]:
+        """The images of `generate`, about `batch_size` at a time."""
+        labels = self.labels_for(count, labels)
+        seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
+        batch_size += -batch_size % self._render.chunk
+        for start in range(0, count, batch_size):
+            rows = range(start, min(start + batch_size, count))
+            latents = draw_latents(rows, self.latent_dim, seed, truncation)
+            yield self.render(latents, None if labels is None else labels[start : rows.stop])
+
+    def by_class(
+        self, classes: Sequence[int], columns: int, seed: int, truncation: float | None = None
+    ) -> Preview:
+        """A labelled row for each of `classes`, each image from a latent of its own."""
+        images = self.generate(len(classes) * columns, np.repeat(classes, columns), seed, truncation)
+        return Preview(images.reshape(-1, columns, *images.shape[1:]), [self.names[each] for each in classes])
+
+    def preview(self, examples: Sequence[np.ndarray]) -> Preview:
+        if not self.num_classes:
+            return Preview(np.stack(np.split(self.generate(64, seed=0), 8)))
+        return self.by_class(
+            np.linspace(0, self.num_classes - 1, min(self.num_classes, 10), dtype=int).tolist(), 10, 0
+        )
+
+    def parts(self) -> dict[str, list[keras.Variable]]:
+        return super().parts() | {
+            "augment": [] if self.augment is None else self.augment.variables,
+            "regularizers": [weight for each in self.regularizers for weight in each.weights],
+        }
+
+    def label_axes(self, network: keras.Model) -> list[LabelAxis]:
+        """The class tables, and the norms' dense layers, which read one after their share of the latent."""
+        tables = class_tables(network)
+        wrappers = [each for each in all_layers(network) if isinstance(each, SpectralNormalization)]
+        growing = [each for each in all_layers(network) if isinstance(each, ConditionalBatchNorm)]
+        growing += [each for each in wrappers if class_tables(each)]
+        return [LabelAxis(w) for layer in growing for w in layer.weights] + [LabelAxis(w, 0) for w in tables]
+
+    def _scorer(
+        self, real: Any, labels: Any, label_set: LabelSet, first: int, seed: int, **options: Any
+    ) -> Scorer:
+        """Samples have the classes in the shares of `labels`, or else in equal ones."""
+        evaluator = Evaluator(real, **options)
+        if labels is not None:  # Shuffled, since the Inception score splits its images in order.
+            labels = np.random.default_rng(0).permutation(
+                np.sort(labels)[spread(len(labels), evaluator.count)]
+            )
+        return lambda: evaluator.score(self.stream(evaluator.count, labels, seed))
+
+    def serving_inputs(self, count: int, images: np.ndarray | None = None) -> dict[str, ServingInput]:
+        inputs = {"latent": ServingInput("latent", draw_latents(range(count), self.latent_dim, seed=0))}
+        return (
+            inputs | {"label": ServingInput("class", spread(self.num_classes, count))}
+            if self.num_classes
+            else inputs
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        parts = {"augment": self.augment, "regularizers": list(self.regularizers)}
+        return {
+            **super().get_config(),
+            **keras.saving.serialize_keras_object(parts),
+            "generator_batch_factor": self.generator_batch_factor,
+            "latent_dim": self.latent_dim,
+            "num_classes": self.num_classes,
+            "names": self.names,
+        }
+
+
+def class_tables(network: keras.Layer) -> list[keras.Variable]:
+    return [layer.embeddings for layer in all_layers(network) if isinstance(layer, keras.layers.Embedding)]
+
+
+def _class_count(network: keras.Model, assumed: int | None = None) -> int:
+    """0 for a network of one input; otherwise the size of its embedding table, or failing that `assumed`."""
+    if len(getattr(network, "inputs", None) or ()) < 2:
+        return 0
+    if tables := class_tables(network):
+        return tables[0].shape[0]
+    if assumed is None:
+        raise UserError(
+            "The generator takes labels, but has no Embedding to count them by. Pass `num_classes`."
+        )
+    return assumed

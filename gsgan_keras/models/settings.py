@@ -1,0 +1,188 @@
+"""The settings that all kinds of model share. Each is one field, and a flag of `gsgan train`.
+
+Nothing here or in a kind's settings imports a backend until it is called, so that `--help` answers at once.
+"""
+
+import dataclasses
+import enum
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from gsgan_keras.errors import UserError, look_up
+
+if TYPE_CHECKING:
+    from gsgan_keras.data import ImageSet
+    from gsgan_keras.models.base import Model
+
+SOURCES = "a folder, a zip, an .npz, one image, tfds:NAME or builtin:fashion"
+IMAGE_SIZES = (32, 64, 128, 256)
+
+
+class Role(enum.IntEnum):
+    """What a setting decides. A resumed run may change those from `SCHEDULE` on."""
+
+    NETWORKS = enum.auto()  # A fine-tuned run takes it from its source.
+    RECIPE = enum.auto()
+    SCHEDULE = enum.auto()
+    BOOKKEEPING = enum.auto()  # Where things are and how the run is watched. Comparisons pass over it.
+
+
+def _group(title: str, usual: Role) -> Callable[..., Any]:
+    def field(default: Any, help: str, role: Role = usual, least: float = 0, most: float = math.inf) -> Any:
+        facts = {"help": help, "group": title, "role": role, "least": least, "most": most}
+        return dataclasses.field(default=default, metadata=facts)
+
+    return field
+
+
+general = _group("The run", Role.BOOKKEEPING)
+dataset = _group("The data", Role.RECIPE)
+networks = _group("The networks", Role.NETWORKS)
+recipe = _group("Training", Role.RECIPE)
+watching = _group("Checkpoints, samples and scores", Role.BOOKKEEPING)
+
+
+def check_image_size(image_size: int) -> None:
+    if image_size not in IMAGE_SIZES:
+        sizes = ", ".join(map(str, IMAGE_SIZES))
+        raise UserError(
+            f"The networks can't make {image_size} px images. Set `image_size` to one of: {sizes}."
+        )
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A kind adds fields, or gives these other defaults. `None` leaves a choice to the data or the networks."""
+
+    data: str = general("", f"The images: {SOURCES}.")
+    run_dir: str = general(
+        "", "Where checkpoints, samples and logs go. By default, runs/ and the data's name."
+    )
+    model: str = general("gan", "gan or stargan.", Role.NETWORKS)
+    init_from: str = general(
+        "", "A run to fine-tune, with its size and networks. Classes may differ.", Role.SCHEDULE
+    )
+
+    image_size: int | None = dataset(
+        None, "32, 64, 128 or 256. By default, the largest up to 128 that needs no enlarging.", Role.NETWORKS
+    )
+    channels: int | None = dataset(None, "1 or 3. By default, 1 only if every image is grey.", Role.NETWORKS)
+    crop_size: int | None = dataset(
+        None, "The side of a centre crop, in pixels. By default, the largest.", least=1
+    )
+    split: str | None = dataset(None, "train, val, test or all. By default, train.", Role.BOOKKEEPING)
+    skip_bad_images: bool = dataset(
+        False, "Name and leave out files that can't be decoded.", Role.BOOKKEEPING
+    )
+    mirror: bool = dataset(False, "Flip real images left to right at random.")
+
+    shortcut: str = networks(
+        "gated", "gated, identity (the BigGAN block) or, for a GAN, sngan, egs, sog, egs_conv or sog_conv."
+    )
+    width: int | None = networks(
+        None,
+        "The channels of the generator's narrowest block. The papers' is 64, or 256 for a GAN at 32 px.",
+        least=1,
+    )
+    d_width: int | None = networks(
+        None, "The discriminator's. By default, in the papers' proportion.", least=1
+    )
+
+    steps: int = recipe(
+        50_000, "Generator updates in all. A resumed run may get more.", Role.SCHEDULE, least=1
+    )
+    decay_steps: int | None = recipe(
+        0,
+        "The rates fall linearly to zero over this many last steps. StarGAN's default is half.",
+        Role.SCHEDULE,
+    )
+    batch_size: int = recipe(32, "The discriminator's batch, over all replicas.", least=1)
+    n_critic: int = recipe(1, "Discriminator updates per step, each on a new batch.", least=1)
+    loss: str = recipe("hinge", "hinge, non_saturating or wgan_gp.")
+    g_learning_rate: float = recipe(4e-4, "The generator's learning rate.")
+    d_learning_rate: float = recipe(4e-4, "The discriminator's learning rate.")
+    average_decay: float = recipe(
+        0.999, "The decay of the generator's average, which is what is sampled; 0 for none."
+    )
+    seed: int = recipe(0, "The source of the first weights, the data order and the latents.")
+    precision: str = recipe(
+        "auto",
+        "auto, float32, bfloat16 or float16. auto is bfloat16 where the hardware has it.",
+        Role.SCHEDULE,
+    )
+    steps_per_execution: int | None = recipe(
+        None,
+        "Steps per dispatch to the device. By default, 10 on a GPU and 1 on a CPU.",
+        Role.BOOKKEEPING,
+        least=1,
+    )
+
+    checkpoint_every: int = watching(
+        1000, "Steps between checkpoints; 0 for only the timed ones and the last."
+    )
+    checkpoint_minutes: float = watching(10.0, "The longest time between checkpoints; 0 for no limit.")
+    keep_checkpoints: int = watching(3, "How many of the newest checkpoints are kept.", least=1)
+    keep_milestones: bool = watching(
+        True, "Also keep the checkpoints of steps 1,000, 2,000, 4,000 and so on."
+    )
+    log_every: int = watching(20, "Steps between records of the losses.")
+    sample_every: int = watching(500, "Steps between sample pictures.")
+    evaluate_every: int = watching(
+        0, "Steps between scores, which also keep the best checkpoint; 0 for never."
+    )
+    evaluate_count: int = watching(50_000, "The samples, and real images, in each score.", least=2)
+    feature_net: str = watching("inception", "The network that scores use, as in `gsgan evaluate`.")
+    metrics: tuple[str, ...] = watching(
+        ("fid",), "Any of fid, is, kid, precision and recall. The first decides the best checkpoint."
+    )
+
+    def __post_init__(self) -> None:
+        if not self.data:
+            raise UserError(
+                "There is nothing to train on. Give `data` a folder of images, or builtin:fashion."
+            )
+        for name, facts in self.fields().items():
+            value, least, most = getattr(self, name), facts["least"], facts["most"]
+            if isinstance(value, int | float) and not (least <= value <= most and math.isfinite(value)):
+                limits = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+                raise UserError(f"`{name}` must be a number {limits}, not {value}.")
+        if self.image_size is not None:
+            check_image_size(self.image_size)
+
+    @classmethod
+    def fields(cls) -> dict[str, dict[str, Any]]:
+        """Each setting's type, default, help, group, role and limits. A new default keeps the rest."""
+        found: dict[str, dict[str, Any]] = {}
+        for kind in filter(dataclasses.is_dataclass, reversed(cls.__mro__)):
+            for field in dataclasses.fields(kind):
+                own = {**field.metadata, "type": field.type, "default": field.default}
+                found[field.name] = found.get(field.name, {}) | own
+        return found
+
+    @classmethod
+    def names(cls, roles: Iterable[Role]) -> set[str]:
+        return {name for name, facts in cls.fields().items() if facts["role"] in roles}
+
+    def fixed(self) -> dict[str, Any]:
+        """The settings that a resumed run must share. Data is compared by content instead."""
+        names = self.names((Role.NETWORKS, Role.RECIPE))
+        return {name: value for name, value in vars(self).items() if name in names}
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.data,)
+
+    def check(self) -> None:
+        """Finds what mistakes it can before the data is decoded, which may take long."""
+        from gsgan_keras.training.losses import LOSSES
+
+        look_up("`loss`", self.loss, LOSSES)
+
+    def load(self) -> list["ImageSet"]:
+        """A dataset for each of `sources`."""
+        raise NotImplementedError
+
+    def build(self, sets: list["ImageSet"]) -> "Model":
+        raise NotImplementedError

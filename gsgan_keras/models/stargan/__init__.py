@@ -1,0 +1,1 @@
+"""StarGAN: one generator that translates images among many domains (Choi et al., 2018)."""

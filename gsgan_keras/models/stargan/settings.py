@@ -1,0 +1,144 @@
+"""A StarGAN's settings, and the data and the model that they stand for."""
+
+import dataclasses
+import itertools
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gsgan_keras.errors import UserError, look_up, unknown_name
+from gsgan_keras.models.settings import Role, Settings, dataset, networks, recipe
+
+if TYPE_CHECKING:
+    from gsgan_keras.data import ImageSet
+    from gsgan_keras.models.stargan.model import StarGAN
+
+
+@dataclass(frozen=True)
+class StarGANSettings(Settings):
+    """The defaults are its authors': 200,000 critic updates, of which the last half decay."""
+
+    model: str = "stargan"
+    shortcut: str = "identity"
+    steps: int = 40_000
+    decay_steps: int | None = None
+    batch_size: int = 16
+    n_critic: int = 5
+    loss: str = "wgan_gp"
+    g_learning_rate: float = 1e-4
+    d_learning_rate: float = 1e-4
+    average_decay: float = 0.0
+
+    attribute_file: str | None = dataset(
+        None, "A CSV, or CelebA's list, with a row of yes/no attributes for each image.", Role.BOOKKEEPING
+    )
+    attributes: tuple[str, ...] = dataset((), "The attributes to learn, by name. By default, all.")
+    exclusive: str = dataset(
+        "", "Attributes that exclude each other: commas within a group, semicolons between."
+    )
+    joint_data: tuple[str, ...] = dataset(
+        (), "More sources to train on, under a mask vector.", Role.BOOKKEEPING
+    )
+    joint_crop_size: tuple[str, ...] = dataset((), "`crop_size` for each of `joint_data`.")
+    joint_attribute_file: tuple[str, ...] = dataset(
+        (), "`attribute_file` for each of them.", Role.BOOKKEEPING
+    )
+    residual_blocks: int = networks(6, "The generator's residual blocks.", least=1)
+    classification_weight: float = recipe(1.0, "The weight of the domain classification loss.")
+    reconstruction_weight: float = recipe(10.0, "The weight of the cycle loss.")
+    identity_weight: float = recipe(
+        0.0, "The weight of a loss that keeps an image as it is in its own domain."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("joint_crop_size", "joint_attribute_file"):
+            if len(getattr(self, name)) > len(self.joint_data):
+                raise UserError(f"`{name}` has more entries than `joint_data`. Give one for each source.")
+        if not all(size.isdecimal() for size in self.joint_crop_size if size):
+            raise UserError(f"`joint_crop_size` takes whole numbers, not {','.join(self.joint_crop_size)}.")
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.data, *self.joint_data)
+
+    def check(self) -> None:
+        from gsgan_keras.models.stargan.networks import SHORTCUTS
+
+        super().check()
+        look_up("`shortcut`", self.shortcut, SHORTCUTS)
+
+    def load(self) -> list["ImageSet"]:
+        from gsgan_keras import data
+
+        groups = [
+            [name.strip() for name in each.split(",")] for each in self.exclusive.split(";") if each.strip()
+        ]
+        joint = itertools.zip_longest(self.joint_data, self.joint_crop_size, self.joint_attribute_file)
+        sets: list[data.ImageSet] = []
+        for source, crop, table in [(self.data, self.crop_size, self.attribute_file), *joint]:
+            size = sets[0].preprocessing.image_size if sets else self.image_size
+            sets.append(
+                data.load(
+                    source,
+                    data.Preprocessing(size, self.channels, int(crop) if crop else None),
+                    attribute_file=table or None,
+                    attributes=() if self.joint_data else self.attributes,
+                    exclusive=() if self.joint_data else groups,
+                    split=None if sets else self.split,
+                    skip_bad_images=self.skip_bad_images,
+                )
+            )
+        if len({each.preprocessing.channels for each in sets}) > 1:
+            return dataclasses.replace(self, channels=3).load()
+        sets = self._with_attributes(sets, groups) if self.joint_data else sets
+        for source, each in zip(self.sources, sets, strict=True):
+            counts = each.counts()
+            varied = [count for count in counts.values() if 0 < count < len(each)]
+            if len(varied) < (1 if each.label_space.kind == "attributes" else 2):
+                found = ", ".join(f"{name} ({count} of {len(each)} images)" for name, count in counts.items())
+                raise UserError(
+                    f"StarGAN needs at least two domains, but {source} has {found or 'no labels'}. "
+                    "Put each domain in a folder of its own, or pass `attribute_file`."
+                )
+        return sets
+
+    def _with_attributes(self, sets: list["ImageSet"], groups: list[list[str]]) -> list["ImageSet"]:
+        """Applies `attributes` and `exclusive` to whichever of several datasets has those names."""
+        from gsgan_keras.labels import Labels
+
+        known = [
+            name for each in sets if each.label_space.kind == "attributes" for name in each.label_space.names
+        ]
+        for name in itertools.chain(self.attributes, *groups):
+            if name not in known:
+                raise unknown_name("attribute", name, known)
+
+        def select(each: "ImageSet") -> "ImageSet":
+            own = each.label_space.names
+            chosen = Labels(each.label_space, each.labels).select(
+                [name for name in self.attributes if name in own],
+                [group for group in groups if group[0] in own],
+            )
+            return dataclasses.replace(each, labels=chosen.values, label_space=chosen.space)
+
+        return [select(each) if each.label_space.kind == "attributes" else each for each in sets]
+
+    def build(self, sets: list["ImageSet"]) -> "StarGAN":
+        from gsgan_keras.labels import Domains
+        from gsgan_keras.models.stargan.model import StarGAN
+        from gsgan_keras.models.stargan.networks import build_stargan_discriminator, build_stargan_generator
+
+        (_, size, _, channels), domains = sets[0].images.shape, Domains([each.label_space for each in sets])
+        return StarGAN(
+            build_stargan_generator(
+                size, domains.vector_size, self.shortcut, channels, self.width, self.residual_blocks
+            ),
+            build_stargan_discriminator(size, domains.count, channels, self.d_width or self.width),
+            self.n_critic,
+            label_sets=domains.label_sets,
+            classification_weight=self.classification_weight,
+            reconstruction_weight=self.reconstruction_weight,
+            identity_weight=self.identity_weight,
+            average_decay=self.average_decay,
+            seed=self.seed,
+        )

@@ -1,1 +1,0 @@
-"""Builders of the networks, in the functional API."""

@@ -1,0 +1,1 @@
+"""Sheets, charts, the report and comparisons."""

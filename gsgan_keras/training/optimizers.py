@@ -1,0 +1,46 @@
+"""The two networks' optimizers."""
+
+from typing import Any
+
+import keras
+
+
+def ready(optimizer: keras.Optimizer | str, network: keras.Model, float16: bool) -> keras.Optimizer:
+    """An optimizer that is built for `network`, since an unbuilt one would skip its state on loading."""
+    optimizer = keras.optimizers.get(optimizer)
+    if float16 and not isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
+        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+    if not optimizer.built:
+        optimizer.build(network.trainable_variables)
+    return optimizer
+
+
+def inner(optimizer: keras.Optimizer) -> keras.Optimizer:
+    return (
+        optimizer.inner_optimizer if isinstance(optimizer, keras.optimizers.LossScaleOptimizer) else optimizer
+    )
+
+
+class OptimizerPair:
+    """What stock callbacks find as `model.optimizer`: the generator's, but a new rate moves both in proportion.
+
+    A discriminator whose optimizer has a schedule keeps to that.
+    """
+
+    def __init__(self, g_optimizer: keras.Optimizer, d_optimizer: keras.Optimizer) -> None:
+        self._generator, self._discriminator, self._ratio = g_optimizer, d_optimizer, 1.0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_generator"), name)
+
+    @property
+    def learning_rate(self) -> Any:
+        return self._generator.learning_rate
+
+    @learning_rate.setter
+    def learning_rate(self, rate: float) -> None:
+        before, other = float(self.learning_rate), self._discriminator.learning_rate
+        self._generator.learning_rate = rate
+        if isinstance(other, keras.Variable):
+            self._ratio = float(other) / before if before else self._ratio
+            other.assign(rate * self._ratio)
