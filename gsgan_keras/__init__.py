@@ -11,6 +11,6 @@ if TYPE_CHECKING or not getattr(sys.modules.get("gsgan_launcher"), "running", Fa
 
 
 def __getattr__(name: str) -> Any:
-    if name != "__all__" and importlib.util.find_spec(f"{__name__}.{name}"):
+    if name.startswith("_") or importlib.util.find_spec(f"{__name__}.{name}"):
         raise AttributeError(name)  # A submodule, which the import system goes on to load.
     return getattr(importlib.import_module("gsgan_keras.public"), name)

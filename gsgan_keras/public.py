@@ -1,5 +1,7 @@
 """The names of `import gsgan_keras as gs`."""
 
+# ruff: noqa: F401
+
 from gsgan_keras.backend import automatic_replicas, set_precision
 from gsgan_keras.data import Preprocessing
 from gsgan_keras.data import load as load_data
@@ -21,35 +23,3 @@ from gsgan_keras.training.augmentation import DiffAugment
 from gsgan_keras.training.losses import AdversarialLoss
 from gsgan_keras.training.regularizers import Consistency, CriticPass, LeCam, Regularizer
 from gsgan_keras.training.schedules import LinearDecay
-
-__all__ = [
-    "GAN",
-    "AdversarialLoss",
-    "ConditionalBatchNorm",
-    "Consistency",
-    "CriticPass",
-    "DiffAugment",
-    "Evaluator",
-    "GatedShortcut",
-    "LabelSet",
-    "LeCam",
-    "LinearDecay",
-    "Preprocessing",
-    "Regularizer",
-    "SpectralNormalization",
-    "StarGAN",
-    "TranslationEvaluator",
-    "UserError",
-    "automatic_replicas",
-    "build_discriminator",
-    "build_generator",
-    "build_stargan_discriminator",
-    "build_stargan_generator",
-    "callbacks",
-    "evaluate",
-    "export_model",
-    "init_from",
-    "load_data",
-    "load_run",
-    "set_precision",
-]

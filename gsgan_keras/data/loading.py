@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import json
-import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from gsgan_keras.data.preprocessing import Preprocessing
 from gsgan_keras.data.sources import Source, open_source
 from gsgan_keras.errors import UserError
 from gsgan_keras.labels import Labels
-from gsgan_keras.names import LazyNames, abridge, counted
+from gsgan_keras.names import abridge, counted
 
 
 def load(
@@ -60,8 +59,6 @@ def load(
             images, decoded = cache.fetch(opened, preprocessing, sizes)
     except OSError as error:
         raise UserError(f"Can't read {error.filename or source}: {error.strerror or error}.") from error
-    except sqlite3.OperationalError as error:
-        raise UserError(f"Can't list {source}: {error}. Set TMPDIR to a folder with more room.") from error
 
     names, notes = opened.names, opened.notes
     if decoded.bad:
@@ -72,8 +69,9 @@ def load(
                 "Mend or remove them, or pass `skip_bad_images=True`."
             )
         notes.append(f"Skipped {how_many}: {list_bad(opened, decoded.bad, limit=100)}.")
-        positions = [position for position, _ in decoded.bad]
-        names, found = _without(names, positions), found.without_images(positions)
+        left_out = {position for position, _ in decoded.bad}
+        names = [name for position, name in enumerate(names) if position not in left_out]
+        found = found.without_images(list(left_out))
 
     used = found.without_empty_classes()
     if empty := sorted(set(found.space.names) - set(used.space.names)):
@@ -117,8 +115,3 @@ def _fingerprint(pixels_digest: str, shape: tuple[int, ...], labels: Labels) -> 
         digest.update(json.dumps(labels.space.to_json()).encode())
         digest.update(np.ascontiguousarray(labels.values).data)
     return digest.hexdigest()[:32]
-
-
-def _without(names: Sequence[str], positions: Sequence[int]) -> LazyNames:
-    kept = np.delete(np.arange(len(names)), positions)
-    return LazyNames(len(kept), lambda index: names[kept[index]])

@@ -5,10 +5,8 @@ import csv
 import io
 import itertools
 import re
-import sqlite3
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -154,15 +152,14 @@ def _records(title: str, rows: Iterable[Row], form: _Format, columns: list[int])
         yield "".join(parts), exact, line, None if fault else bytes(flags), fault  # type: ignore[arg-type]
 
 
-def _matches(database: sqlite3.Connection, name: str) -> list[tuple]:
+def _matches(by_stem: Mapping[str, list[tuple]], name: str) -> list[tuple]:
     """The rows for an image. They may give more of its path than `name` does, or less."""
     parts, exact = _key(name)
-    key = "".join(parts)
-    select = "SELECT key, exact, line, flags, fault FROM rows WHERE "
-    rows = database.execute(select + "key >= ? AND key < ?", (key, key[:-1] + "0")).fetchall()  # "0" > "/"
+    key, alike = "".join(parts), by_stem.get(parts[0], [])
+    rows = [row for row in alike if row[0].startswith(key)]
     while not rows and len(parts) > 1:
         parts.pop()
-        rows = database.execute(select + "key = ?", ("".join(parts),)).fetchall()
+        rows = [row for row in alike if row[0] == "".join(parts)]
     if len(rows) > 1:
         rows = [row for row in rows if row[0] == key] or rows
         rows = [row for row in rows if row[1] == exact] or rows
@@ -185,12 +182,8 @@ def read_attributes(
     try:
         form = _find_format(title, head)
         columns = _choose_columns(title, form, attributes, notes)
-        with closing(sqlite3.connect("")) as database:  # On disk, so that memory stays flat.
-            database.execute("CREATE TABLE rows (key, exact, line, flags, fault)")
-            records = _records(title, _rows(itertools.chain(head, text), form.delimiter), form, columns)
-            database.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", records)
-            database.execute("CREATE INDEX by_key ON rows (key)")
-            values = _join(title, database, names, notes)
+        records = _records(title, _rows(itertools.chain(head, text), form.delimiter), form, columns)
+        values = _join(title, list(records), names, notes)
     except csv.Error as error:
         raise UserError(
             f"Can't read {title} ({error}). Look for a quotation mark that is not closed."
@@ -219,15 +212,17 @@ def _choose_columns(title: str, form: _Format, attributes: Sequence[str], notes:
     return columns
 
 
-def _join(title: str, database: sqlite3.Connection, names: Sequence[str], notes: list[str]) -> bytearray:
-    count, last_line = database.execute("SELECT count(*), max(line) FROM rows").fetchone()
-    only_flags = all(_flag(exact) is not None for (exact,) in database.execute("SELECT exact FROM rows"))
+def _join(title: str, records: list[tuple], names: Sequence[str], notes: list[str]) -> bytearray:
+    count, only_flags = len(records), all(_flag(row[1]) is not None for row in records)
     if not count or (only_flags and count > 2):
         raise UserError(f"{title} has no column of image names. Add one, headed 'file'.")
-    owner = np.full(last_line + 1, -1, np.int32)  # The image that each line describes.
+    by_stem = collections.defaultdict(list)
+    for row in records:
+        by_stem[row[0].partition("/")[0] + "/"].append(row)
+    owner = np.full(records[-1][2] + 1, -1, np.int32)  # The image that each line describes.
     values, missing = bytearray(), Tally()
     for position, name in enumerate(names):
-        rows = _matches(database, name)
+        rows = _matches(by_stem, name)
         if not rows:
             missing.add(name)
             continue

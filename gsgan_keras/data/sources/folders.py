@@ -1,8 +1,7 @@
 """Image files: a folder, a zip, a folder of zips, or a single image."""
 
-import functools
 import hashlib
-from array import array
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from gsgan_keras.data.sources.layout import Folder
 from gsgan_keras.data.sources.tree import Entry, Tree
 from gsgan_keras.errors import UserError
 from gsgan_keras.labels import Labels
-from gsgan_keras.names import Tally, abridge, counted, mapped
+from gsgan_keras.names import Tally, abridge, counted
 
 
 def _parts(folder: str) -> Folder:
@@ -45,41 +44,24 @@ class FolderSource(Source):
             "".join(f"{part}/" for part in folder): rest
             for folder, rest in (below or {folder: folder for folder in images_in}).items()
         }
-        self._partition = None if below else self._celeba_partition(split)
-        if not below and self._partition is None:
+        partition = None if below else self._celeba_partition(split)
+        if not below and partition is None:
             refuse_split(self.title, split)
 
-        self._positions = array("I")  # Of the chosen rows of the tree's table.
-        self._digest = hashlib.sha256()
-        self.names = mapped(self._choose())
+        self._entries: list[Entry] = []
+        self._copies = Tally()
+        for entry in tree.images if partition is None else itertools.compress(tree.images, partition):
+            last = self._entries[-1] if self._entries else None
+            if last and entry.name == last.name and entry.read() == last.read():
+                self._copies.add(entry.name)  # A zip lies beside what was unpacked from it.
+            elif _folder_of(entry.name) in self._below:
+                self._entries.append(entry)
+        self.names = [entry.name for entry in self._entries]
         self.identity = (str(path.resolve()), (layout.role_of(split or "train") or split))
-        self.version = self._digest.hexdigest()
+        self.version = hashlib.sha256(
+            "".join(f"{e.name}\0{e.version}\0" for e in self._entries).encode()
+        ).hexdigest()
         self._note_left_out()
-
-    def _sorted(self) -> Iterator[tuple[int, str, int, bytes, str]]:
-        return self._tree.database.execute("SELECT rowid, * FROM found ORDER BY name, zip, location")
-
-    def _entry(self, row: int) -> Entry:
-        return self._tree.database.execute("SELECT * FROM found WHERE rowid = ?", (row,)).fetchone()
-
-    def _choose(self) -> Iterator[str]:
-        """Yields the names of the images in use, and records their rows and versions."""
-        self._copies, previous = Tally(), None
-        for position, (row, name, _, _, version) in enumerate(self._sorted()):
-            if _folder_of(name) not in self._below:
-                continue
-            if self._partition is not None and not self._partition[position]:
-                continue
-            if name == previous and self._contents(row) == self._contents(self._positions[-1]):
-                self._copies.add(name)  # A zip lies beside what was unpacked from it.
-                continue
-            previous = name
-            self._positions.append(row)
-            self._digest.update(f"{name}\0{version}\0".encode())
-            yield name
-
-    def _contents(self, row: int) -> bytes:
-        return self._tree.read(self._entry(row))
 
     def _note_left_out(self) -> None:
         tree = self._tree
@@ -90,21 +72,17 @@ class FolderSource(Source):
         if tree.ignored.count:
             self.notes.append(f"Ignored {counted(tree.ignored.count, 'other file')}: {tree.ignored}.")
 
-    def _item(self, row: int) -> Item:
-        entry = self._entry(row)
-        return Item(entry[0], functools.partial(self._tree.open, entry))
-
     def items(self) -> Iterator[Item]:
-        return map(self._item, self._positions)
+        return (Item(entry.name, entry.open) for entry in self._entries)
 
     def sample(self, count: int) -> Iterator[Item]:
-        return (self._item(self._positions[position]) for position in spread(len(self.names), count))
+        return (Item(self.names[each], self._entries[each].open) for each in spread(len(self.names), count))
 
     def _companion(self, file_names: Sequence[str], first_image: str) -> tuple[str, bytes] | None:
         """The name and contents of one of CelebA's tables, inside the source or near it."""
         for file_name in file_names:
             if entry := self._tree.extras.get(file_name):
-                return f"{entry[0]} in {self.title}", self._tree.read(entry)
+                return f"{entry.name} in {self.title}", entry.read()
         # A table nearby may belong to another dataset in the same parent folder.
         if len(self._tree.images_in) == 1 and papers.is_celeba_name(first_image):
             for path in papers.nearby(self._path, file_names):
@@ -113,11 +91,10 @@ class FolderSource(Source):
 
     def _celeba_partition(self, split: str | None) -> np.ndarray | None:
         """Whether each image, in sorted order, is in the chosen split."""
-        (first,) = self._tree.database.execute("SELECT min(name) FROM found").fetchone()
-        table = self._companion(papers.CELEBA_PARTITION, first)
+        table = self._companion(papers.CELEBA_PARTITION, self._tree.images[0].name)
         if not table or (split or "").lower() == "all":
             return None
-        return papers.celeba_partition(*table, (row[1] for row in self._sorted()), split, self.notes)
+        return papers.celeba_partition(*table, (entry.name for entry in self._tree.images), split, self.notes)
 
     def attribute_table(self) -> tuple[str, bytes] | None:
         return self._companion(papers.CELEBA_ATTRIBUTES, self.names[0])
@@ -127,7 +104,7 @@ class FolderSource(Source):
         class_of = {folder: rest[depth] if rest[depth:] else None for folder, rest in self._below.items()}
         listed = {}
         if annotations := self._tree.extras.get(papers.TINY_IMAGENET_ANNOTATIONS):
-            listed = papers.tiny_imagenet_classes(annotations[0], self._tree.read(annotations))
+            listed = papers.tiny_imagenet_classes(annotations.name, annotations.read())
             # There, val/images/ and test/images/ are not classes.
             class_of = {folder: None if name == "images" else name for folder, name in class_of.items()}
 

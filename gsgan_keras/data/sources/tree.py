@@ -3,27 +3,49 @@
 import collections
 import io
 import os
-import sqlite3
 import stat
-import struct
+import zipfile
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, NamedTuple
 
 from gsgan_keras.data.decoding import IMAGE_SUFFIXES, SIGNATURE, SIGNATURE_BYTES, BadImage, suffix_of
+from gsgan_keras.data.sources import zips
 from gsgan_keras.data.sources.layout import role_of
-from gsgan_keras.data.sources.zips import Member, Zip
 from gsgan_keras.errors import UserError
 from gsgan_keras.names import Tally, normalize
 
-# An image's path in the tree, the number of its zip or ON_DISK, where it is there, and its version.
-Entry = tuple[str, int, bytes, str]
-ON_DISK = -1
-
-_MEMBER = struct.Struct("<QQQHI")
 _LITTER = {"__macosx", "$recycle.bin", "system volume information", "@eadir", "lost+found", "#recycle"}
 _LITTER |= {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
+
+
+class Entry(NamedTuple):
+    name: str  # Its path in the tree.
+    version: str
+    location: str | zipfile.ZipInfo
+    archive: zipfile.ZipFile | None = None
+
+    def open(self, limit: int = -1) -> IO[bytes]:
+        """The contents, of which only the first `limit` bytes may be there."""
+        if isinstance(self.location, str):
+            return open(self.location, "rb")  # noqa: PTH123 (making a Path takes longer than the read)
+        assert self.archive
+        return io.BytesIO(zips.read(self.archive, self.location, limit))
+
+    def read(self) -> bytes:
+        try:
+            with self.open() as file:
+                return file.read()
+        except BadImage as error:
+            raise UserError(f"Can't read {self.name}: {error}. Download or copy the zip again.") from None
+
+    def starts_as_image(self) -> bool:
+        try:
+            with self.open(SIGNATURE_BYTES) as file:
+                return bool(SIGNATURE.match(file.read(SIGNATURE_BYTES)))
+        except (OSError, BadImage):
+            return False
 
 
 def _is_litter(name: str) -> bool:
@@ -33,9 +55,8 @@ def _is_litter(name: str) -> bool:
 class Tree(ExitStack):
     """The files under `root`, with every zip as if it were unpacked where it lies.
 
-    The list is kept in a temporary SQLite file, which sorts it without holding it in memory.
-
     Attributes:
+        images: sorted by their paths.
         images_in: how many images each folder holds directly, by its path with a final slash.
         folders: the paths of all folders, with images or without.
         extras: the files whose names are among `wanted`, by name.
@@ -50,28 +71,11 @@ class Tree(ExitStack):
         self.extras: dict[str, Entry] = {}
         self.ignored, self.unpacked = Tally(), Tally()
         self._wanted = wanted
-        self._zips: list[Zip] = []
-        self.database = self.enter_context(closing(sqlite3.connect("")))
-        self.database.execute("CREATE TABLE found (name, zip, location, version)")
         try:
-            self.database.executemany("INSERT INTO found VALUES (?, ?, ?, ?)", self._top(root))
+            self.images = sorted(self._top(root), key=lambda entry: (entry.name, entry.archive is not None))
         except BaseException:
             self.close()
             raise
-
-    def open(self, entry: Entry, limit: int | None = None) -> IO[bytes]:
-        """The entry's contents, of which only the first `limit` bytes may be there."""
-        _, number, location, _ = entry
-        if number == ON_DISK:
-            return open(location, "rb")  # noqa: PTH123 (making a Path takes longer than the read)
-        return io.BytesIO(self._zips[number].read(Member(*_MEMBER.unpack(location)), limit))
-
-    def read(self, entry: Entry) -> bytes:
-        try:
-            with self.open(entry) as file:
-                return file.read()
-        except BadImage as error:
-            raise UserError(f"Can't read {entry[0]}: {error}. Download or copy the zip again.") from None
 
     def _top(self, root: Path) -> Iterator[Entry]:
         if root.is_dir():
@@ -82,11 +86,11 @@ class Tree(ExitStack):
                 if file.read(2) == b"PK" or suffix_of(root.name) == "zip":
                     yield from self._unpack(root, "", "")
                     return
-            yield from self._sort_out("", normalize(root.name), ON_DISK, os.fsencode(root), "")
+            yield from self._sort_out("", normalize(root.name), "", os.fspath(root))
 
     def _walk(self, path: str, folder: str, ancestors: tuple[Path, ...]) -> Iterator[Entry]:
         self.folders.add(folder)
-        subfolders, zips = [], []
+        subfolders, archives = [], []
         with os.scandir(path) as children:
             for child in children:
                 if _is_litter(child.name):
@@ -95,39 +99,37 @@ class Tree(ExitStack):
                 try:
                     status = child.stat()
                 except OSError:  # A broken link. If it names an image, decoding reports it.
-                    yield from self._sort_out(folder, name, ON_DISK, os.fsencode(child.path), "")
+                    yield from self._sort_out(folder, name, "", child.path)
                     continue
                 if stat.S_ISDIR(status.st_mode):
                     subfolders.append((name, child.path))
                 elif not stat.S_ISREG(status.st_mode):
                     self.ignored.add(folder + name)
                 elif name[-4:].lower() == ".zip":
-                    zips.append((name[:-4], Path(child.path)))
+                    archives.append((name[:-4], Path(child.path)))
                 else:
                     version = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-                    yield from self._sort_out(folder, name, ON_DISK, os.fsencode(child.path), version)
+                    yield from self._sort_out(folder, name, version, child.path)
         filled = set()
         for name, subfolder in sorted(subfolders):
             if (real := Path(subfolder).resolve()) not in ancestors:  # A link may lead back up.
                 for entry in self._walk(subfolder, f"{folder}{name}/", (*ancestors, real)):
                     filled.add(name)
                     yield entry
-        roles = {role_of(stem) for stem, _ in zips}
-        for stem, archive in sorted(zips):
+        roles = {role_of(stem) for stem, _ in archives}
+        for stem, archive in sorted(archives):
             if stem in filled:
                 self.unpacked.add(f"{folder}{stem}.zip")
             elif len(roles) > 1 and None not in roles:  # train.zip and test.zip must not be merged.
                 yield from self._unpack(archive, f"{folder}{role_of(stem)}/", "")
             else:
-                yield from self._unpack(archive, folder, f"{stem}/" if len(zips) > 1 or filled else "")
+                yield from self._unpack(archive, folder, f"{stem}/" if len(archives) > 1 or filled else "")
 
     def _unpack(self, path: Path, folder: str, loose_folder: str) -> Iterator[Entry]:
         """The zip's images under `folder`. Those in no folder of the zip go in `loose_folder`."""
-        archive = self.enter_context(closing(Zip(path)))
-        self._zips.append(archive)
-        number, last_parent, parent = len(self._zips) - 1, None, None
-        for member_path, member in archive.members():
-            stored_parent, _, name = normalize(member_path).rpartition("/")
+        archive, last_parent, parent = self.enter_context(zips.opened(path)), None, None
+        for member in archive.infolist():
+            stored_parent, _, name = normalize(zips.path_of(member)).rpartition("/")
             if stored_parent != last_parent:
                 parts = [part for part in stored_parent.split("/") if part not in ("", ".", "..")]
                 last_parent, parent = stored_parent, None
@@ -135,23 +137,16 @@ class Tree(ExitStack):
                     parent = folder + ("".join(f"{part}/" for part in parts) or loose_folder)
                     self.folders.add(parent)
             if name and parent is not None and not _is_litter(name):
-                yield from self._sort_out(parent, name, number, _MEMBER.pack(*member), f"{member.crc}")
+                yield from self._sort_out(parent, name, f"{member.CRC}", member, archive)
 
-    def _sort_out(self, folder: str, name: str, number: int, location: bytes, version: str) -> list[Entry]:
+    def _sort_out(self, folder: str, name: str, version: str, *place: Any) -> list[Entry]:
         """The file's entry if it is an image, by its extension or else by its first bytes."""
-        entry = (folder + name, number, location, version)
-        if suffix_of(name) in IMAGE_SUFFIXES or self._starts_as_image(entry):
+        entry = Entry(folder + name, version, *place)
+        if suffix_of(name) in IMAGE_SUFFIXES or entry.starts_as_image():
             self.images_in[folder] += 1
             return [entry]
         if name.lower() in self._wanted:
             self.extras[name.lower()] = entry
         else:
-            self.ignored.add(entry[0])
+            self.ignored.add(entry.name)
         return []
-
-    def _starts_as_image(self, entry: Entry) -> bool:
-        try:
-            with self.open(entry, SIGNATURE_BYTES) as file:
-                return bool(SIGNATURE.match(file.read(SIGNATURE_BYTES)))
-        except (OSError, BadImage):
-            return False
