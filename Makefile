@@ -31,6 +31,7 @@ test: .venv/.ready-to-test .envs/jax/.ready .envs/litert/.ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2 --dist loadgroup
+	KERAS_BACKEND=jax $(BIN)/pytest -q -n 2 tests/core
 
 test-slow: .venv/.ready-to-test .envs/jax/.ready .envs/litert/.ready .envs/peers/.ready
 	$(BIN)/pytest -q -m slow

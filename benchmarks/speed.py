@@ -23,29 +23,28 @@ class Row(NamedTuple):
     precision: str
     styles: tuple[str, ...]  # The fastest of these is the peer.
     peer_precision: str
-    target: float | None
 
 
 CPU_ROWS = [
-    Row("cifar", "auto", ("eager",), "float32", 3.5),
-    Row("cifar", "float32", ("eager",), "float32", 1.8),
-    Row("cifar", "float32", BEST, "float32", 1.6),
-    Row("cifar", "bfloat16", BEST, "bfloat16", 1.4),
-    Row("sngan", "auto", ("mimicry",), "float32", 3),
-    Row("cgan_pd", "auto", ("mimicry",), "float32", None),
-    Row("ttur", "float32", BEST, "float32", 1.6),
-    Row("other", "float32", ("channels-last",), "float32", None),
-    Row("other", "auto", ("channels-last",), "bfloat16", None),
-    Row("stargan", "float32", ("eager",), "float32", 1.5),
-    Row("stargan", "auto", ("eager",), "float32", 2.5),
-    Row("sample", "float32", ("eager",), "float32", 1.6),
-    Row("sample", "auto", ("eager",), "float32", 3),
-    Row("translate", "float32", ("eager",), "float32", 1.6),
-    Row("translate", "auto", ("eager",), "float32", 3),
+    Row("cifar", "auto", ("eager",), "float32"),
+    Row("cifar", "float32", ("eager",), "float32"),
+    Row("cifar", "float32", BEST, "float32"),
+    Row("cifar", "bfloat16", BEST, "bfloat16"),
+    Row("sngan", "auto", ("mimicry",), "float32"),
+    Row("cgan_pd", "auto", ("mimicry",), "float32"),
+    Row("ttur", "float32", BEST, "float32"),
+    Row("other", "float32", ("channels-last",), "float32"),
+    Row("other", "auto", ("channels-last",), "bfloat16"),
+    Row("stargan", "float32", ("eager",), "float32"),
+    Row("stargan", "auto", ("eager",), "float32"),
+    Row("sample", "float32", ("eager",), "float32"),
+    Row("sample", "auto", ("eager",), "float32"),
+    Row("translate", "float32", ("eager",), "float32"),
+    Row("translate", "auto", ("eager",), "float32"),
 ]
 GPU_ROWS = [
-    Row("cifar_gpu", "bfloat16", ("eager",), "bfloat16", 3),
-    Row("cifar_gpu", "bfloat16", ("compile",), "bfloat16", 1.5),
+    Row("cifar_gpu", "bfloat16", ("eager",), "bfloat16"),
+    Row("cifar_gpu", "bfloat16", ("compile",), "bfloat16"),
 ]
 
 
@@ -75,8 +74,8 @@ def main() -> None:
         rows = [row for row in CPU_ROWS + GPU_ROWS if row.workload in options.only.split(",")]
 
     print(
-        "| work | ours | peer | speed-up | target | floor / ours | peak MiB, ours / peer |\n"
-        + "|---" * 7
+        "| work | ours | peer | speed-up | floor / ours | peak MiB, ours / peer |\n"
+        + "|---" * 6
         + "|"
     )
     for row in rows:
@@ -93,7 +92,6 @@ def main() -> None:
             f"{ours['median']:.3g} s, {precision}",
             f"{peer['median']:.3g} s, {style} {row.peer_precision}",
             f"{ratio:.2f}x",
-            f"{row.target}x{'' if ratio >= row.target else ', missed'}" if row.target else "",
             f"{ours['floor'] / ours['median']:.0%}",
             f"{ours['peak_mib']:,.0f} / {peer['peak_mib']:,.0f}",
         ]

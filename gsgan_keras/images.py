@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from gsgan_keras.errors import UserError
 
@@ -80,9 +81,12 @@ def as_uint8(images: np.ndarray, span: Span | None = None) -> np.ndarray:
     if images.dtype == np.uint8:
         return images
     black, white = span or span_of(images)
-    return np.rint(((images.astype(np.float32) - black) * (255 / (white - black))).clip(0, 255)).astype(
-        np.uint8
-    )
+    levels = (images.astype(np.float32) - black) * (255 / (white - black))
+    return np.rint(levels.clip(0, 255)).astype(np.uint8)
+
+
+def picture(image: np.ndarray) -> Image.Image:
+    return Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
 
 
 def to_float(images: Any) -> Any:

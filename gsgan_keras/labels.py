@@ -16,6 +16,8 @@ import numpy as np
 from gsgan_keras.errors import UserError, unknown_name
 from gsgan_keras.names import abridge, normalize
 
+Label = str | int  # A name or a number.
+
 _NOUNS = {"none": "label", "classes": "class", "attributes": "attribute"}
 
 
@@ -64,7 +66,7 @@ class LabelSet:
     def _numbers(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(texts(self.names))}
 
-    def index(self, label: str | int) -> int:
+    def index(self, label: Label) -> int:
         """The class number or attribute column of a name, or of a number, which is checked."""
         if not self.size:
             raise UserError(f"There is no label {label!r}: there are no classes or attributes.")
@@ -215,7 +217,7 @@ class Domains:
         pairs = zip(self.label_sets, self.columns, strict=True)
         return Domains([LabelSet(each.kind, 0, each.exclusive, names[columns]) for each, columns in pairs])
 
-    def locate(self, domain: str | int) -> tuple[int, int]:
+    def locate(self, domain: Label) -> tuple[int, int]:
         """A domain's dataset, and its number within that."""
         number = self.index(domain)
         return next((i, number - each.start) for i, each in enumerate(self.columns) if number < each.stop)
@@ -229,7 +231,7 @@ class Domains:
             vectors[:, self.count + dataset] = 1
         return vectors
 
-    def edited(self, logits: np.ndarray, on: Sequence[str | int], off: Sequence[str | int]) -> np.ndarray:
+    def edited(self, logits: np.ndarray, on: Sequence[Label], off: Sequence[Label]) -> np.ndarray:
         """Target vectors that switch these domains, and keep the other labels that `logits` show."""
         places = [self.locate(domain) for domain in (*on, *off)]
         dataset, *others = {dataset for dataset, _ in places} or {0}

@@ -25,22 +25,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
-class Tally:
-    """Counts names and remembers only the first few."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self._first: list[str] = []
-
-    def add(self, name: str) -> None:
-        self.count += 1
-        if len(self._first) < 5:
-            self._first.append(name)
-
-    def __str__(self) -> str:
-        return abridge(self._first, self.count)
-
-
 def numbered(count: int) -> list[str]:
     """Names for images that have none. They sort in the order of their numbers."""
     digits = max(6, len(str(count)))

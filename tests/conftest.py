@@ -15,6 +15,11 @@ tf.config.set_logical_device_configuration(
 )
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("tensorflow") and keras.backend.backend() != "tensorflow":
+        pytest.skip("tests what only the TensorFlow backend has")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["GSGAN_CACHE"] = str(tmp_path_factory.mktemp("cache"))

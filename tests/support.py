@@ -13,6 +13,7 @@ import tensorflow as tf
 from keras import layers
 
 import gsgan_keras as gs
+from gsgan_keras import backend
 from gsgan_keras.training.feeds import Rows
 
 ROOT = Path(__file__).parent.parent
@@ -71,6 +72,22 @@ def perturb(model, scale=0.2):
         if weight.name != "kernel":
             weight.assign(weight.numpy() + scale * rng.standard_normal(weight.shape))
     return model
+
+
+def gradients(function, arrays=(), variables=()):
+    """On either backend: `function(*arrays)`, and the gradients of the sum of its sines for arrays and variables."""
+    inputs = [keras.Variable(array) for array in arrays]
+
+    def loss():
+        outputs = function(*(each.value for each in inputs))
+        return sum(keras.ops.sum(keras.ops.sin(each)) for each in keras.tree.flatten(outputs)), outputs
+
+    sources = [*inputs, *(each for each in variables if each.trainable)]
+    run = backend.Replicas().compile_steps(
+        lambda _: backend.gradients(loss, sources), [*inputs, *variables], True
+    )
+    found, outputs = run([{"unused": np.zeros(1)}])
+    return outputs, *map(np.asarray, found)
 
 
 def record_steps(model):

@@ -19,7 +19,6 @@ else:
 
 Tensor: TypeAlias = Any
 
-Adam = keras.saving.register_keras_serializable("gsgan")(_seam.Adam)
 Replicas = _seam.Replicas
 apply_gradients = _seam.apply_gradients
 automatic_replicas = _seam.automatic_replicas

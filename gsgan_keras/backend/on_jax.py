@@ -128,10 +128,6 @@ def replica_mean(x: jax.Array) -> jax.Array:
     return x
 
 
-class Adam(keras.optimizers.Adam):
-    """Keras's Adam, under the name that it has on TensorFlow."""
-
-
 automatic_replicas = contextlib.nullcontext
 
 

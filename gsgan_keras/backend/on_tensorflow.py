@@ -153,29 +153,6 @@ def inference_function(function: Function, variables: Sequence[keras.Variable]) 
     return tf.function(_tuned(function, jit_compile), jit_compile=jit_compile, autograph=False)
 
 
-class Adam(keras.optimizers.Adam):
-    """Keras's Adam, with each variable updated by one kernel instead of a dozen."""
-
-    def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
-        if self.amsgrad or isinstance(gradient, tf.IndexedSlices) or variable.dtype != "float32":
-            super().update_step(gradient, variable, learning_rate)
-            return
-        index = self._get_variable_index(variable)
-        count = tf.cast(self.iterations + 1, "float32")
-        tf.raw_ops.ResourceApplyAdam(
-            var=variable.handle,
-            m=self._momentums[index].handle,
-            v=self._velocities[index].handle,
-            beta1_power=tf.pow(float(self.beta_1), count),
-            beta2_power=tf.pow(float(self.beta_2), count),
-            lr=tf.cast(learning_rate, "float32"),
-            beta1=float(self.beta_1),
-            beta2=float(self.beta_2),
-            epsilon=float(self.epsilon),
-            grad=gradient,
-        )
-
-
 @functools.cache  # Two strategies in one process would give their collectives the same keys.
 def _automatic_strategy() -> tf.distribute.Strategy:
     try:

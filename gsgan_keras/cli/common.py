@@ -51,6 +51,10 @@ def define_precision_flag(
     )
 
 
+def define_count(values: flags.FlagValues, name: str, default: int | None, text: str, least: int = 1) -> None:
+    flags.DEFINE_integer(name, default, text, lower_bound=least, flag_values=values)
+
+
 def define_output_flags(values: flags.FlagValues, default: str | None, meaning: str) -> None:
     flags.DEFINE_string("out", default, meaning, values)
     flags.DEFINE_bool("overwrite", False, "Replace what is already at --out.", values)

@@ -5,7 +5,6 @@ Scores a run, or any set of images, against real images. A run's scores are adde
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +20,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("real", None, f"The real images ({SOURCES}), or an .npz of mu and sigma.", values)
     common.define_run_flags(values)
     flags.DEFINE_string("fake", None, "In place of --run_dir: images or statistics, as for --real.", values)
-    flags.DEFINE_integer(
-        "count", 50_000, "The most images from each side.", lower_bound=2, flag_values=values
-    )
+    common.define_count(values, "count", 50_000, "The most images from each side.", least=2)
     flags.DEFINE_string(
         "feature_net",
         "inception",
@@ -31,46 +28,18 @@ def define_flags(values: flags.FlagValues) -> None:
         values,
     )
     flags.DEFINE_list(
-        "metrics",
-        None,
-        "Any of fid, is, kid, precision and recall. By default all, or fid for StarGAN.",
-        values,
+        "metrics", None, "fid, is, kid, precision or recall. By default all; StarGAN: fid.", values
     )
-    flags.DEFINE_integer("seed", 0, "The source of a run's latents.", lower_bound=0, flag_values=values)
-    flags.DEFINE_integer(
-        "image_size",
-        None,
-        "Without a run: the size for both sides. By default, that of --real.",
-        flag_values=values,
+    common.define_count(values, "seed", 0, "The source of a run's latents.", least=0)
+    common.define_count(
+        values, "image_size", None, "Without a run: the size for both sides. By default, that of --real."
     )
     flags.DEFINE_string("split", None, "The split of --real: train, val, test or all.", values)
-    flags.DEFINE_string(
-        "attribute_file", None, "For StarGAN: the attributes of --real, as in training.", values
-    )
+    flags.DEFINE_string("attribute_file", None, "For StarGAN: the attributes of --real.", values)
     flags.DEFINE_bool("skip_bad_images", False, "Name and leave out files that can't be decoded.", values)
     flags.DEFINE_string("save_statistics", None, "Write the mu and sigma of --real to this .npz.", values)
     common.define_precision_flag(values, "auto runs inception-torchvision, and a run trained so, in bfloat16")
     common.define_output_flags(values, None, "A .json file for the scores and their protocol.")
-
-
-@contextlib.contextmanager
-def _progress_bar() -> Iterator[Callable[[str, int, int], None]]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
-    task = bar.add_task("")
-
-    def show(what: str, done: int, total: int) -> None:
-        bar.start()  # Only now, since decoding has a bar of its own.
-        bar.update(task, description=what, completed=done, total=total)
-
-    try:
-        yield show
-    finally:
-        if bar.live.is_started:
-            bar.stop()
 
 
 def _load(source: str, values: flags.FlagValues, preprocessing: Any, **options: Any) -> Any:
@@ -141,12 +110,9 @@ def run(values: flags.FlagValues) -> None:
     common.start_backend()
     from gsgan_keras.evaluation.scores import SCORES
 
-    options = {
-        name: values[name].value
-        for name in ("feature_net", "metrics", "count", "precision")
-        if values[name].value
-    }
-    with _progress_bar() as options["progress"]:
+    names = ("feature_net", "metrics", "count", "precision")
+    options = {name: values[name].value for name in names if values[name].value}
+    with console.progress_bar() as options["progress"]:
         scores = (_score_run if values.run_dir else _score_sources)(values, options)
     if not scores:
         return

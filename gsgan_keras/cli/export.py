@@ -30,12 +30,7 @@ def define_flags(values: flags.FlagValues) -> None:
         "A SavedModel's folder, which gets the next version unless it ends in a number; or the TFLite file. "
         "By default saved_models/NAME or saved_models/NAME.tflite, after the run folder.",
     )
-    flags.DEFINE_bool(
-        "winograd",
-        True,
-        "Store wide float32 convolutions in the form that is fastest on a CPU, but larger.",
-        values,
-    )
+    flags.DEFINE_bool("winograd", True, "Make a float32 export faster on a CPU, but larger.", values)
     flags.DEFINE_float(
         "min_psnr", None,
         "The least PSNR against the model, in dB. By default 40 for float16 and 30 for int8, and float32 "

@@ -11,6 +11,7 @@ from PIL import Image
 
 from gsgan_keras import files
 from gsgan_keras.errors import UserError
+from gsgan_keras.images import picture
 from gsgan_keras.reporting import pictures
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
@@ -25,9 +26,9 @@ def file_stem(text: str) -> str:
     return re.sub(r"[^\w.+-]+", "_", text).strip("._-").encode()[:100].decode(errors="ignore") or "_"
 
 
-def write_picture(path: Path, picture: Image.Image, **options: object) -> None:
+def write_picture(path: Path, image: Image.Image, **options: object) -> None:
     with files.atomic(path) as scratch:
-        picture.save(scratch, **options)  # type: ignore[arg-type]
+        image.save(scratch, **options)  # type: ignore[arg-type]
 
 
 def write_images(
@@ -63,7 +64,7 @@ def write_images(
     else:
         path.mkdir(parents=True, exist_ok=True)
         for image, stem in zip(itertools.chain.from_iterable(batches), _distinct(stems), strict=True):
-            pictures.picture(image).save(path / f"{stem}.png")
+            picture(image).save(path / f"{stem}.png")
 
 
 def _distinct(stems: Iterable[str]) -> Iterator[str]:

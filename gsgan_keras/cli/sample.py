@@ -20,34 +20,21 @@ def define_flags(values: flags.FlagValues) -> None:
     common.define_output_flags(
         values, "samples.png", "A grid (.png), a folder of PNGs, or an .npz of images, labels and latents."
     )
-    flags.DEFINE_integer(
-        "count", None, "How many images: 64. Or how many per class of a --sheet, or paths to --interpolate: 8.",
-        lower_bound=1, flag_values=values,
-    )  # fmt: skip
-    flags.DEFINE_integer("seed", 0, "The source of the latents.", lower_bound=0, flag_values=values)
+    common.define_count(
+        values,
+        "count",
+        None,
+        "How many images: 64. Or how many per class of a --sheet, or paths to --interpolate: 8.",
+    )
+    common.define_count(values, "seed", 0, "The source of the latents.", least=0)
     flags.DEFINE_string(
         "label", None, "A class, or several with commas between. By default, all in turn.", values
     )
-    flags.DEFINE_float(
-        "truncation",
-        None,
-        "Redraw latent entries beyond this: less variety, more fidelity.",
-        flag_values=values,
-    )
+    flags.DEFINE_float("truncation", None, "Redraw latent entries beyond this.", flag_values=values)
     flags.DEFINE_bool("sheet", False, "Draw one labelled row per class.", values)
-    flags.DEFINE_enum(
-        "interpolate",
-        None,
-        ["latent", "class"],
-        "Draw paths, as a strip (.png) or an animation (.gif).",
-        values,
-    )
-    flags.DEFINE_integer(
-        "frames", None, "The images on a path: 10 in a strip, 40 in a GIF.", lower_bound=2, flag_values=values
-    )
-    flags.DEFINE_integer(
-        "batch_size", 256, "How many images are held at a time.", lower_bound=1, flag_values=values
-    )
+    flags.DEFINE_enum("interpolate", None, ["latent", "class"], "Draw paths, in a .png or a .gif.", values)
+    common.define_count(values, "frames", None, "The images on a path: 10 in a strip, 40 in a GIF.", least=2)
+    common.define_count(values, "batch_size", 256, "How many images are held at a time.")
     common.define_precision_flag(values)
 
 
@@ -56,11 +43,8 @@ def run(values: flags.FlagValues) -> None:
     trained = common.open_run(values, values.precision, "sample")
     from gsgan_keras.cli import outputs
 
-    named = (
-        [trained.label(name) for name in outputs.split_names(values.label, trained.names)]
-        if values.label
-        else []
-    )
+    names = outputs.split_names(values.label, trained.names) if values.label else []
+    named = [trained.label(name) for name in names]
     if (values.sheet or values.interpolate) and not outputs.is_picture(out):
         raise UserError(
             f"--sheet and --interpolate draw one picture, so --out must be a .png or a .gif, not {out}."

@@ -30,10 +30,10 @@ def define_flags(values: flags.FlagValues) -> None:
         for model, other in having.items():
             if other["default"] not in (field["default"], None, model):
                 text += f" For {model}, the default is {other['default']}."
-        plain = next(
-            each
-            for each in (typing.get_origin(field["type"]), *typing.get_args(field["type"]), field["type"])
-            if each in _DEFINE
+        plain = (
+            tuple
+            if isinstance(field["default"], tuple)
+            else (*typing.get_args(field["type"]), field["type"])[0]
         )
         default = list(field["default"]) if plain is tuple else field["default"]
         _DEFINE[plain](name, default, text, flag_values=values, module_name=field["group"])

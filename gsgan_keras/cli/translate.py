@@ -28,10 +28,12 @@ def define_flags(values: flags.FlagValues) -> None:
     common.define_output_flags(
         values, "translated.png", "A grid (.png), a folder of PNGs, or an .npz of images."
     )
-    flags.DEFINE_integer(
-        "count", None, f"Take only the first so many inputs. By default all, or {_SHEET_ROWS} on a sheet.",
-        lower_bound=1, flag_values=values,
-    )  # fmt: skip
+    common.define_count(
+        values,
+        "count",
+        None,
+        f"Take only the first so many inputs. By default all, or {_SHEET_ROWS} on a sheet.",
+    )
     flags.DEFINE_bool("skip_bad_images", False, "Name and leave out files that can't be decoded.", values)
     common.define_precision_flag(values)
 

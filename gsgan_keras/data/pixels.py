@@ -1,13 +1,12 @@
 """Decoding a whole source, in parallel, into one file of uint8 pixels."""
 
 import collections
-import contextlib
-import functools
 import hashlib
 import itertools
 import os
 import shutil
 import statistics
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,9 +15,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from PIL import Image
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
+from gsgan_keras import console
 from gsgan_keras.data.decoding import BadImage, decode, is_grey
 from gsgan_keras.data.preprocessing import Preprocessing
 from gsgan_keras.data.sources.base import Item, Source
@@ -160,9 +158,12 @@ def _write(
     threads = _threads() if side >= _THREADED_SIDE else 1
     chunk = max(1, min(_CHUNK_IMAGES, count // (4 * threads), 2**22 // image_bytes))
     digest, bad, all_grey = hashlib.sha256(), [], grey
-    with path.open("wb") as file, _progress(count) as advance:
+    title = f"Decoding {counted(count, 'image')}"
+    if count >= 10_000 and not sys.stderr.isatty():  # A log gets one line, to explain the wait.
+        console.say(f"{title} into the cache...", warning=True)
+    with path.open("wb") as file, console.progress_bar() as show:
         for position, result in enumerate(_in_order(work, source.items(), threads, chunk)):
-            advance()
+            show(title, position + 1, count)
             if isinstance(result, str):
                 bad.append((position, result))
                 continue
@@ -173,17 +174,3 @@ def _write(
             file.write(square)
             digest.update(square)
     return Decoded(preprocessing, side, all_grey, digest.hexdigest(), bad)
-
-
-@contextlib.contextmanager
-def _progress(count: int) -> Iterator[Callable[[], None]]:
-    console = Console(stderr=True)
-    title = f"Decoding {counted(count, 'image')}"
-    if not console.is_terminal:
-        if count >= 10_000:  # A log gets one line, to explain the wait.
-            console.print(f"{title} into the cache...", highlight=False)
-        yield lambda: None
-        return
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:
-        yield functools.partial(progress.advance, progress.add_task(title, total=count))

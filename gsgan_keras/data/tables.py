@@ -2,6 +2,7 @@
 
 import collections
 import csv
+import functools
 import io
 import itertools
 import re
@@ -14,7 +15,7 @@ import numpy as np
 from gsgan_keras.data.decoding import IMAGE_SUFFIXES, suffix_of
 from gsgan_keras.errors import UserError
 from gsgan_keras.labels import Labels, LabelSet
-from gsgan_keras.names import Tally, abridge, counted, normalize
+from gsgan_keras.names import abridge, counted, normalize
 
 _DELIMITERS = ",;\t| "
 _HEAD_LINES = 100
@@ -41,6 +42,7 @@ def lines(title: str, contents: bytes) -> Iterator[str]:
     return (line.lstrip("\ufeff") for line in text)
 
 
+@functools.lru_cache(1000)
 def _flag(cell: str) -> int | None:
     """1 for yes and 0 for no, also as `TRUE`, `+1` or `1,0`; `None` for anything else."""
     text = unicodedata.normalize("NFKC", cell).strip().lower().replace("\N{MINUS SIGN}", "-").lstrip("'")
@@ -127,7 +129,6 @@ def _key(path: str) -> tuple[list[str], str]:
 
 
 def _records(title: str, rows: Iterable[Row], form: _Format, columns: list[int]) -> Iterator[tuple]:
-    known: dict[str, int | None] = {}
     for line, cells in rows:
         if line < form.first_line:
             continue
@@ -137,11 +138,7 @@ def _records(title: str, rows: Iterable[Row], form: _Format, columns: list[int])
                 "Name every column, and quote a name that contains the separator."
             )
         cells += [""] * (len(form.headings) - len(cells))
-        chosen = [cells[column] for column in columns]
-        if len(known) > 1000:
-            known.clear()
-        known.update((cell, _flag(cell)) for cell in set(chosen).difference(known))
-        flags = list(map(known.get, chosen))
+        flags = [_flag(cells[column]) for column in columns]
         fault = None
         if None in flags:  # An error only if an image needs this row: it may be a total, or a footnote.
             column = columns[flags.index(None)]
@@ -189,9 +186,7 @@ def read_attributes(
             f"Can't read {title} ({error}). Look for a quotation mark that is not closed."
         ) from None
     headings = [form.headings[column] for column in columns]
-    return Labels.of(
-        "attributes", headings, np.frombuffer(values, np.uint8).reshape(len(names), len(columns))
-    )
+    return Labels.of("attributes", headings, np.frombuffer(values, np.uint8).reshape(len(names), -1))
 
 
 def _choose_columns(title: str, form: _Format, attributes: Sequence[str], notes: list[str]) -> list[int]:
@@ -220,11 +215,11 @@ def _join(title: str, records: list[tuple], names: Sequence[str], notes: list[st
     for row in records:
         by_stem[row[0].partition("/")[0] + "/"].append(row)
     owner = np.full(records[-1][2] + 1, -1, np.int32)  # The image that each line describes.
-    values, missing = bytearray(), Tally()
+    values, missing = bytearray(), []
     for position, name in enumerate(names):
         rows = _matches(by_stem, name)
         if not rows:
-            missing.add(name)
+            missing.append(name)
             continue
         for _, _, line, flags, fault in rows:
             if fault:
@@ -243,9 +238,9 @@ def _join(title: str, records: list[tuple], names: Sequence[str], notes: list[st
                 )
             owner[line] = position
         values += rows[0][3]
-    if missing.count:
+    if missing:
         raise UserError(
-            f"{title} has no row for {missing.count:,} of the {counted(len(names), 'image')}: {missing}. "
+            f"{title} has no row for {len(missing):,} of the {counted(len(names), 'image')}: {abridge(missing)}. "
             "Add the rows, or move those images out of the data."
         )
     if unused := count - int((owner >= 0).sum()):

@@ -7,9 +7,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from keras import ops
 
-from gsgan_keras import backend
+from gsgan_keras.backend.inference import Inference
 from gsgan_keras.errors import UserError
 from gsgan_keras.evaluation import cache, scores
 from gsgan_keras.evaluation.classifier import build_classifier, train_classifier
@@ -155,11 +154,10 @@ class TranslationEvaluator:
         ends = np.cumsum([math.prod(weight.shape) for weight in model.weights])
         parts = np.split(np.array(entry.remember("classifier", train)), ends[:-1])
         model.set_weights([part.reshape(w.shape) for part, w in zip(parts, model.weights, strict=True)])
-        return backend.inference_function(model, model.variables), entry.folder.name[:16]
+        return Inference(model, model, self.images.shape[1:]), entry.folder.name[:16]
 
     def _misses(self, batch: np.ndarray, domain: int) -> np.ndarray:
-        padded = np.resize(batch, (BATCH_SIZE, *batch.shape[1:]))  # One shape is compiled once.
-        logits = ops.convert_to_numpy(self._classifier[0](padded))[: len(batch)]
+        logits = self._classifier[0](batch)
         return logits.argmax(axis=1) != domain if self.labels.ndim == 1 else logits[:, domain] <= 0
 
     @cached_property

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from gsgan_keras import backend
 from gsgan_keras.backend import Tensor
 from gsgan_keras.layers.base import Layer, Shape, fan_in_uniform, serializable
 from gsgan_keras.layers.resampling import convolve, convolve_halving, upsample
@@ -55,7 +56,11 @@ class Convolution(Layer):
         return y if self.bias is None else ops.add(y, ops.cast(self.bias, y.dtype))
 
     def call(self, x: Tensor) -> Tensor:
-        return self._biased(convolve(x, ops.convert_to_tensor(self.kernel), self.resample))
+        y = convolve(x, ops.convert_to_tensor(self.kernel), self.resample)
+        if backend.on_cpu_kernels() and None not in tuple(y.shape):
+            # Apart from the convolution: TensorFlow would try to fuse a residual sum that is read twice, and fail.
+            return ops.reshape(self._biased(ops.reshape(y, (-1, self.filters))), y.shape)
+        return self._biased(y)
 
     def compute_output_shape(self, input_shape: Any) -> Shape:
         factor = {None: 1, "up": 2, "down": 0.5}[self.resample]

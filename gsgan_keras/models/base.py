@@ -13,7 +13,7 @@ import numpy as np
 from gsgan_keras.data import ImageSet, Preprocessing
 from gsgan_keras.errors import UserError
 from gsgan_keras.images import as_uint8, checked
-from gsgan_keras.labels import Domains, LabelSet
+from gsgan_keras.labels import Domains, Labels, LabelSet
 from gsgan_keras.layers.precision import float32_network
 from gsgan_keras.names import abridge
 from gsgan_keras.training import optimizers
@@ -92,14 +92,12 @@ class Model(AdversarialModel):
         """The classes or domains, by number. Those that were never named have their numbers as names."""
         return self.domains.names
 
-    def describe_data(
-        self, dataset: int, labels: LabelSet, preprocessing: Preprocessing | None = None
-    ) -> None:
+    def describe_data(self, dataset: int, labels: LabelSet, crop: Preprocessing | None = None) -> None:
         """Takes a dataset's crop, and its names for the labels unless the model has its own."""
         sets = list(self.domains.label_sets)
         own = sets[dataset]
-        if preprocessing:
-            self.preprocessing[dataset] = preprocessing
+        if crop:
+            self.preprocessing[dataset] = crop
         if labels.size == own.size and not own.is_named:
             sets[dataset] = LabelSet(own.kind, 0, own.exclusive or labels.exclusive, labels.names)
             self.domains = Domains(sets)
@@ -113,9 +111,7 @@ class Model(AdversarialModel):
         count = len(self.domains.label_sets)
         xs, ys = (x, [None] * count if y is None else y) if count > 1 else ([x], [y])
         if not all(isinstance(each, list | tuple) and len(each) == count for each in (xs, ys)):
-            raise UserError(
-                f"There are {count} `label_sets`, so fit takes lists of {count} datasets and labels."
-            )
+            raise UserError(f"With {count} `label_sets`, fit takes lists of {count} datasets and labels.")
         feeds: list[Feed] = []
         for dataset in range(count):
             size = feeds[0].batch_size if feeds else batch_size
@@ -155,9 +151,8 @@ class Model(AdversarialModel):
             state |= _named(name, variables)
         taken = set(map(id, state.values()))
         state |= _named("model", (each for each in self.variables if id(each) not in taken), by_path=False)
-        for name, optimizer in (
-            (("g_optimizer", self.g_optimizer), ("d_optimizer", self.d_optimizer)) if self.compiled else ()
-        ):
+        for name in ("g_optimizer", "d_optimizer") if self.compiled else ():
+            optimizer = getattr(self, name)
             state |= _named(name, optimizers.inner(optimizer).variables, by_path=False)
             if optimizer is not optimizers.inner(optimizer):
                 scale = (optimizer.dynamic_scale, optimizer.step_counter)
@@ -191,21 +186,18 @@ class Model(AdversarialModel):
             real = as_uint8(checked(real, self.image_shape))
         labels = None if labels is None else self._parse_labels(labels, dataset)
         label_set = dataclasses.replace(self.domains.label_sets[dataset], names=label_set.names)
-        return self._scorer(real, labels, label_set, self.domains.columns[dataset].start, seed, **options)
+        first = self.domains.columns[dataset].start
+        return self._scorer(real, Labels(label_set, labels), first, seed, **options)
 
     def dataset_of(self, labels: LabelSet) -> int | None:
         """Which of the model's datasets has these labels."""
         sets = dict(enumerate(self.domains.label_sets))
         same = [i for i, own in sets.items() if own.names == labels.names]
-        return min(
-            same or [i for i, own in sets.items() if own.size == labels.size and not own.is_named],
-            default=None,
-        )
+        unnamed = [i for i, own in sets.items() if own.size == labels.size and not own.is_named]
+        return min(same or unnamed, default=None)
 
-    def _scorer(
-        self, real: Any, labels: Any, label_set: LabelSet, first: int, seed: int, **options: Any
-    ) -> Scorer:
-        """`labels` are in standard form, and `first` is the model's number for the first of `label_set`."""
+    def _scorer(self, real: Any, labels: Labels, first: int, seed: int, **options: Any) -> Scorer:
+        """`first` is the model's number for the first of the labels' names."""
         raise NotImplementedError
 
     def serving_inputs(self, count: int, images: np.ndarray | None = None) -> dict[str, ServingInput]:

@@ -30,7 +30,9 @@ class Role(enum.IntEnum):
 
 
 def _group(title: str, usual: Role) -> Callable[..., Any]:
-    def field(default: Any, help: str, role: Role = usual, least: float = 0, most: float = math.inf) -> Any:
+    def field(
+        default: Any, help: str, role: Role = usual, least: int | None = None, most: float = math.inf
+    ) -> Any:
         facts = {"help": help, "group": title, "role": role, "least": least, "most": most}
         return dataclasses.field(default=default, metadata=facts)
 
@@ -41,6 +43,7 @@ general = _group("The run", Role.BOOKKEEPING)
 dataset = _group("The data", Role.RECIPE)
 networks = _group("The networks", Role.NETWORKS)
 recipe = _group("Training", Role.RECIPE)
+schedule = _group("Training", Role.SCHEDULE)
 watching = _group("Checkpoints, samples and scores", Role.BOOKKEEPING)
 
 
@@ -57,81 +60,46 @@ class Settings:
     """A kind adds fields, or gives these other defaults. `None` leaves a choice to the data or the networks."""
 
     data: str = general("", f"The images: {SOURCES}.")
-    run_dir: str = general(
-        "", "Where checkpoints, samples and logs go. By default, runs/ and the data's name."
-    )
+    run_dir: str = general("", "The run's folder. By default, runs/ and the data's name.")
     model: str = general("gan", "gan or stargan.", Role.NETWORKS)
-    init_from: str = general(
-        "", "A run to fine-tune, with its size and networks. Classes may differ.", Role.SCHEDULE
-    )
+    init_from: str = general("", "A run to fine-tune, whose size and networks are used.", Role.SCHEDULE)
+    steps_per_execution: int | None = general(None, "Steps a dispatch: by default 10 on a GPU, else 1.")
 
     image_size: int | None = dataset(
         None, "32, 64, 128 or 256. By default, the largest up to 128 that needs no enlarging.", Role.NETWORKS
     )
     channels: int | None = dataset(None, "1 or 3. By default, 1 only if every image is grey.", Role.NETWORKS)
-    crop_size: int | None = dataset(
-        None, "The side of a centre crop, in pixels. By default, the largest.", least=1
-    )
+    crop_size: int | None = dataset(None, "The side of a centre crop, in pixels. By default, the largest.")
     split: str | None = dataset(None, "train, val, test or all. By default, train.", Role.BOOKKEEPING)
-    skip_bad_images: bool = dataset(
-        False, "Name and leave out files that can't be decoded.", Role.BOOKKEEPING
-    )
+    skip_bad_images: bool = dataset(False, "Name and leave out undecodable files.", Role.BOOKKEEPING)
     mirror: bool = dataset(False, "Flip real images left to right at random.")
 
     shortcut: str = networks(
         "gated", "gated, identity (the BigGAN block) or, for a GAN, sngan, egs, sog, egs_conv or sog_conv."
     )
     width: int | None = networks(
-        None,
-        "The channels of the generator's narrowest block. The papers' is 64, or 256 for a GAN at 32 px.",
-        least=1,
+        None, "The channels of the generator's narrowest block. The papers' is 64, or 256 for a GAN at 32 px."
     )
-    d_width: int | None = networks(
-        None, "The discriminator's. By default, in the papers' proportion.", least=1
-    )
+    d_width: int | None = networks(None, "The discriminator's. By default, in the papers' proportion.")
 
-    steps: int = recipe(
-        50_000, "Generator updates in all. A resumed run may get more.", Role.SCHEDULE, least=1
-    )
-    decay_steps: int | None = recipe(
-        0,
-        "The rates fall linearly to zero over this many last steps. StarGAN's default is half.",
-        Role.SCHEDULE,
-    )
-    batch_size: int = recipe(32, "The discriminator's batch, over all replicas.", least=1)
-    n_critic: int = recipe(1, "Discriminator updates per step, each on a new batch.", least=1)
+    steps: int = schedule(50_000, "Generator updates in the whole run. A resumed run may be given more.")
+    decay_steps: int | None = schedule(0, "The rates fall to zero over this many last steps.", least=0)
+    batch_size: int = recipe(32, "The discriminator's batch, over all replicas.")
+    n_critic: int = recipe(1, "Discriminator updates per step, each on a new batch.")
     loss: str = recipe("hinge", "hinge, non_saturating or wgan_gp.")
     g_learning_rate: float = recipe(4e-4, "The generator's learning rate.")
     d_learning_rate: float = recipe(4e-4, "The discriminator's learning rate.")
-    average_decay: float = recipe(
-        0.999, "The decay of the generator's average, which is what is sampled; 0 for none."
-    )
-    seed: int = recipe(0, "The source of the first weights, the data order and the latents.")
-    precision: str = recipe(
-        "auto",
-        "auto, float32, bfloat16 or float16. auto is bfloat16 where the hardware has it.",
-        Role.SCHEDULE,
-    )
-    steps_per_execution: int | None = recipe(
-        None,
-        "Steps per dispatch to the device. By default, 10 on a GPU and 1 on a CPU.",
-        Role.BOOKKEEPING,
-        least=1,
-    )
+    average_decay: float = recipe(0.999, "The decay of the generator's moving average; 0 for none.")
+    seed: int = recipe(0, "The source of the first weights, the data order and the latents.", least=0)
+    precision: str = schedule("auto", "float32, bfloat16 or float16. auto is bfloat16 where it is fast.")
 
-    checkpoint_every: int = watching(
-        1000, "Steps between checkpoints; 0 for only the timed ones and the last."
-    )
+    checkpoint_every: int = watching(1000, "Steps between checkpoints, or 0.", least=0)
     checkpoint_minutes: float = watching(10.0, "The longest time between checkpoints; 0 for no limit.")
-    keep_checkpoints: int = watching(3, "How many of the newest checkpoints are kept.", least=1)
-    keep_milestones: bool = watching(
-        True, "Also keep the checkpoints of steps 1,000, 2,000, 4,000 and so on."
-    )
-    log_every: int = watching(20, "Steps between records of the losses.")
-    sample_every: int = watching(500, "Steps between sample pictures.")
-    evaluate_every: int = watching(
-        0, "Steps between scores, which also keep the best checkpoint; 0 for never."
-    )
+    keep_checkpoints: int = watching(3, "How many of the newest checkpoints are kept.")
+    keep_milestones: bool = watching(True, "Also keep those of steps 1,000, 2,000, 4,000 and so on.")
+    log_every: int = watching(20, "Steps between records of the losses.", least=0)
+    sample_every: int = watching(500, "Steps between sample pictures.", least=0)
+    evaluate_every: int = watching(0, "Steps between scores, which keep the best checkpoint.", least=0)
     evaluate_count: int = watching(50_000, "The samples, and real images, in each score.", least=2)
     feature_net: str = watching("inception", "The network that scores use, as in `gsgan evaluate`.")
     metrics: tuple[str, ...] = watching(
@@ -145,6 +113,8 @@ class Settings:
             )
         for name, facts in self.fields().items():
             value, least, most = getattr(self, name), facts["least"], facts["most"]
+            if least is None:  # A count starts at 1.
+                least = int(facts["type"] in (int, int | None))
             if isinstance(value, int | float) and not (least <= value <= most and math.isfinite(value)):
                 limits = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
                 raise UserError(f"`{name}` must be a number {limits}, not {value}.")

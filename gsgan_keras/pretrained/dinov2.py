@@ -8,6 +8,7 @@ from PIL import Image
 
 from gsgan_keras import backend
 from gsgan_keras.backend import Tensor
+from gsgan_keras.images import picture
 from gsgan_keras.pretrained.base import FeatureNet, hash_files, to_rgb
 from gsgan_keras.pretrained.download import from_hugging_face
 
@@ -50,8 +51,7 @@ def load(location: str, precision: str) -> FeatureNet:
 
 
 def _resize_image(image: np.ndarray) -> np.ndarray:
-    picture = Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image)
-    return np.atleast_3d(np.asarray(picture.resize((SIZE, SIZE), Image.Resampling.BICUBIC)))
+    return np.atleast_3d(np.asarray(picture(image).resize((SIZE, SIZE), Image.Resampling.BICUBIC)))
 
 
 def _resize_positions(positions: np.ndarray, side: int) -> np.ndarray:

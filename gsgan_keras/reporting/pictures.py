@@ -8,13 +8,10 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from gsgan_keras.errors import UserError
+from gsgan_keras.images import picture
 
 MAX_GRID_PIXELS = 2**26
 _FONT_SIZE, _MARGIN, _LONGEST_LABEL = 13, 4, 32
-
-
-def picture(image: np.ndarray) -> Image.Image:
-    return Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image)
 
 
 def refuse_huge_grid(count: int, image_shape: Sequence[int]) -> None:

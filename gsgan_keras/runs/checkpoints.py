@@ -15,6 +15,7 @@ from gsgan_keras.models.base import OPTIONAL_STATE, Model
 from gsgan_keras.runs.folder import RunFolder
 
 Arrays = dict[str, np.ndarray]
+_DAMAGE = (OSError, ValueError, EOFError, RuntimeError, SyntaxError, zipfile.BadZipFile, zlib.error)
 
 
 class DamagedError(UserError):
@@ -52,22 +53,13 @@ def read(path: Path, with_optimizers: bool = True) -> Arrays:
             for name in archive.namelist():
                 if with_optimizers or "_optimizer/" not in name:
                     with archive.open(name) as member:
-                        arrays[name.removesuffix(".npy")] = np.lib.format.read_array(
-                            member, allow_pickle=False
-                        )
+                        array = np.lib.format.read_array(member, allow_pickle=False)
+                        arrays[name.removesuffix(".npy")] = array
                         member.read()  # The checksum is compared at the end of a member.
             return arrays
     except PermissionError:
         raise
-    except (
-        OSError,
-        ValueError,
-        EOFError,
-        RuntimeError,
-        SyntaxError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except _DAMAGE as error:
         raise DamagedError(f"{path} is damaged ({error}).") from None
 
 
@@ -93,8 +85,19 @@ def read_newest(folder: RunFolder, with_optimizers: bool = True) -> tuple[Arrays
     )
 
 
+def _under_our_names(arrays: Mapping[str, np.ndarray], model: Model) -> Arrays:
+    """Keras gives a `Sequential`'s weights other paths once it is rebuilt. They are then matched by order."""
+    renamed, state = dict(arrays), model.state()
+    for group in {name.partition("/")[0] + "/" for name in state}:
+        ours, theirs = ([name for name in each if name.startswith(group)] for each in (state, arrays))
+        if set(ours) != set(theirs) and [state[n].shape for n in ours] == [arrays[n].shape for n in theirs]:
+            renamed |= dict(zip(ours, [renamed.pop(name) for name in theirs], strict=True))
+    return renamed
+
+
 def restore(model: Model, arrays: Mapping[str, np.ndarray], origin: Path) -> None:
     """Sets all of the model's state, or none of it."""
+    arrays = _under_our_names(arrays, model)
     state = {
         name: v for name, v in model.state().items() if name in arrays or not name.startswith(OPTIONAL_STATE)
     }
@@ -121,7 +124,7 @@ def init_from(model: Model, run_dir: str | Path) -> None:
     """
     folder = RunFolder(run_dir)
     theirs = Domains([LabelSet(**each["labels"]) for each in folder.read_manifest()["datasets"]])
-    arrays, _ = read_newest(folder, with_optimizers=False)
+    arrays = _under_our_names(read_newest(folder, with_optimizers=False)[0], model)
     networks = (*model.networks, model.sampler)
     axes = {id(each.weight): each for network in networks for each in model.label_axes(network)}
     weights, values = {id(each) for network in networks for each in network.weights}, []

@@ -1,48 +1,49 @@
 """What decides a script's training, beside the model's variables. A resumed run must share it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gsgan_keras.models.base import Model
-from gsgan_keras.training.schedules import LinearDecay
 
-# These differ between processes, or come back with the checkpoint.
-_INCIDENTAL = {"name", "dtype", "trainable", "seed", "learning_rate", "function"}
+# These differ between processes, come back with the checkpoint, or may grow with the run.
+_INCIDENTAL = {
+    "name",
+    "dtype",
+    "trainable",
+    "seed",
+    "function",
+    "steps",
+    "decay_steps",
+    "steps_per_execution",
+}
+_IN_CHECKPOINTS = {"generator", "discriminator", "names", "label_sets"}
 
 
-def _described(saved: Any) -> str:
-    """A serialized Keras object, such as "LeCam(strength=0.3, decay=0.99)"."""
-    if isinstance(saved, list | tuple):
-        return f"[{', '.join(map(_described, saved))}]"
-    if not isinstance(saved, dict) or not isinstance(saved.get("config"), dict):
-        return str(saved)
-    shown = (
-        f"{k}={_described(v)}" for k, v in saved["config"].items() if k not in _INCIDENTAL and v is not None
-    )
-    return f"{saved['class_name']}({', '.join(shown)})"
+def _facts(name: str, saved: Any) -> Iterator[tuple[str, Any]]:
+    """A serialized object's class under `name`, and its arguments under names such as "augment.transforms"."""
+    if isinstance(saved, list) and all(isinstance(each, dict) for each in saved):
+        yield name, [each.get("class_name") for each in saved]
+        for each in saved:
+            yield from _facts(f"{name}.{each.get('class_name')}", each)
+    elif isinstance(saved, dict) and isinstance(config := saved.get("config"), dict):
+        if "inner_optimizer" in config:  # A run may go on in another precision, with no loss scale.
+            yield from _facts(name, config["inner_optimizer"])
+            return
+        yield name, saved["class_name"]
+        for key in sorted(config.keys() - _INCIDENTAL):
+            yield from _facts(f"{name}.{key}", config[key])
+    elif not isinstance(saved, dict):
+        yield name, float(f"{saved:.6g}") if isinstance(saved, float) else saved
 
 
 def of_fit(model: Model, params: Mapping[str, Any]) -> dict[str, Any]:
     """The settings of the model, of `compile` as it was called, and of `fit`, whose `params` callbacks get."""
-    own = {
-        k: v
-        for k, v in model.get_config().items()
-        if k not in ("name", "generator", "discriminator", "names", "label_sets")
-    }
-    settings = {k: v if isinstance(v, int | float) else _described(v) for k, v in own.items()}
-    compiled = json.loads(model.first_compile_config)
-    settings["loss"] = compiled["loss"] if isinstance(compiled["loss"], str) else "custom"
-    for part in ("g", "d"):
-        optimizer = compiled[f"{part}_optimizer"]
-        optimizer = optimizer["config"].get("inner_optimizer", optimizer)
-        rate = optimizer["config"]["learning_rate"]
-        if isinstance(rate, dict):  # A schedule's length may grow.
-            rate = (
-                rate["config"]["learning_rate"]
-                if rate["class_name"] == LinearDecay.__name__
-                else rate["class_name"]
-            )
-        settings[f"{part}_learning_rate"] = float(f"{rate:.6g}") if isinstance(rate, float) else rate
-        settings[f"{part}_optimizer"] = _described(optimizer)
-    return settings | {name: params[name] for name in ("batch_size", "data", "mirror", "shuffle")}
+    saved = model.get_config() | json.loads(model.first_compile_config)
+    saved["loss"] = saved["loss"] if isinstance(saved["loss"], str) else "custom"
+    names = saved.keys() - _INCIDENTAL - _IN_CHECKPOINTS
+    facts = dict(fact for name in sorted(names) for fact in _facts(name, saved[name]))
+    for part in ("g", "d"):  # With or without a decay, it is the rate at the start that counts.
+        rate = facts.pop(f"{part}_optimizer.learning_rate", None)
+        facts[f"{part}_learning_rate"] = facts.pop(f"{part}_optimizer.learning_rate.learning_rate", rate)
+    return facts | {name: params[name] for name in ("batch_size", "data", "mirror", "shuffle")}

@@ -38,9 +38,9 @@ class AdversarialModel(keras.Model):
     replicas or on where a run was interrupted.
     """
 
-    default_batch_size: ClassVar[int]
-    default_loss: ClassVar[str]
-    adam_betas: ClassVar[tuple[float, float]]
+    default_batch_size: ClassVar[int] = 64
+    default_loss: ClassVar[str] = "hinge"
+    adam_betas: ClassVar[tuple[float, float]] = (0.0, 0.9)
     image_shape: tuple[Any, ...]
 
     def __init__(
@@ -141,7 +141,7 @@ class AdversarialModel(keras.Model):
                 if steps is not None:
                     decay = self._default_decay_steps(steps) if decay_steps is None else decay_steps
                     rate = LinearDecay(rate, steps, decay, updates_per_step)
-                optimizer = backend.Adam(rate, *self.adam_betas, epsilon=1e-8)
+                optimizer = keras.optimizers.Adam(rate, *self.adam_betas, epsilon=1e-8)
             return optimizers.ready(optimizer, network, float16)
 
         if g_optimizer is d_optimizer and isinstance(g_optimizer, keras.Optimizer):
@@ -372,7 +372,7 @@ class AdversarialModel(keras.Model):
         raise NotImplementedError
 
     def _default_learning_rates(self) -> tuple[float, float]:
-        raise NotImplementedError
+        return 1e-4, 1e-4
 
     def _default_decay_steps(self, steps: int) -> int:
-        raise NotImplementedError
+        return steps // 2

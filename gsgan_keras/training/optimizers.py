@@ -4,6 +4,8 @@ from typing import Any
 
 import keras
 
+keras.saving.get_custom_objects()["gsgan>Adam"] = keras.optimizers.Adam  # Its name in models saved by 0.1.0.
+
 
 def ready(optimizer: keras.Optimizer | str, network: keras.Model, float16: bool) -> keras.Optimizer:
     """An optimizer that is built for `network`, since an unbuilt one would skip its state on loading."""

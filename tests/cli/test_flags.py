@@ -104,6 +104,19 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(arguments, message, gsgan, t
     assert not list(tmp_path.iterdir())
 
 
+def test_none_is_no_augmentation():
+    assert parsed("--data=x", "--augment=none") == parsed("--data=x", "--augment=")
+
+
+@pytest.mark.parametrize("running", [False, True])
+def test_the_public_names_do_not_depend_on_the_launcher(running):
+    script = (
+        f"import gsgan_launcher; gsgan_launcher.running = {running}; import gsgan_keras as gs, keras;"
+        "print(gs.GAN is keras.saving.get_registered_object('gsgan>GAN'), gs.callbacks.Logs.__name__)"
+    )
+    assert finish(start("-c", script))[0].split() == ["True", "Logs"]
+
+
 def test_help_loads_no_backend():
     script = (
         "import sys, gsgan_launcher; gsgan_launcher.running = True; from gsgan_keras.cli.main import main\n"

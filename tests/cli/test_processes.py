@@ -214,7 +214,8 @@ def test_the_examples_run(name, tmp_path):
 def test_the_readmes_python_runs(tmp_path):
     code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL))
     assert "epochs=10" in code
-    finish(start("-c", code.replace("epochs=10", "steps_per_epoch=1"), cwd=tmp_path))
+    _, errors = finish(start("-c", code.replace("epochs=10", "steps_per_epoch=1"), cwd=tmp_path))
+    assert "remapper" not in errors
     assert (tmp_path / "gan.keras").exists()
 
 
@@ -235,7 +236,8 @@ def test_the_wheel_holds_all_that_training_needs(tmp_path):
         source,
     ]
     subprocess.run(install, check=True)
-    script = "import gsgan_launcher, gsgan_keras.data as d; print(d.__file__, len(d.load('builtin:fashion')))"
+    script = "import gsgan_launcher as g; g.running = True; import gsgan_keras.data as d;"
+    script += "print(d.__file__, len(d.load('builtin:fashion')))"
     out, _ = finish(start("-c", script, cwd=tmp_path, PYTHONPATH=str(tmp_path / "site")))
     assert out.split() == [str(tmp_path / "site/gsgan_keras/data/__init__.py"), "6000"]
     assert (tmp_path / "site/bin/gsgan").exists()

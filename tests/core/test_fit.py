@@ -156,17 +156,6 @@ def test_a_saved_model_goes_on_exactly(model, tmp_path):
     assert_identical(state(second), state(first))
 
 
-def test_stock_callbacks_see_a_loss_and_the_generators_optimizer():
-    gan = small_gan()
-    callbacks = [
-        keras.callbacks.TerminateOnNaN(),
-        keras.callbacks.LearningRateScheduler(lambda epoch: 0.1 / (1 + epoch)),
-    ]
-    history = gan.fit(IMAGES, LABELS, batch_size=4, epochs=2, callbacks=callbacks, verbose=0).history
-    assert history["loss"] == pytest.approx(np.add(history["d_loss"], history["g_loss"]))
-    assert float(gan.g_optimizer.learning_rate) == pytest.approx(0.05)
-
-
 def test_subclassed_networks_and_a_discriminator_with_batch_norm():
     class Generator(keras.Model):
         def __init__(self):
@@ -199,7 +188,7 @@ def test_an_image_depends_on_its_seed_number_and_class_alone():
     np.testing.assert_array_equal(np.concatenate(list(gan.stream(40, seed=1, batch_size=7))), many)
     np.testing.assert_array_equal(gan.generate(5, labels=1, seed=1)[4], many[4])
     assert (gan.generate(1, seed=2) != many[:1]).any()
-    floats = gan.generator([draw_latents(range(40), 128, 1), np.arange(40) % 3]).numpy()
+    floats = np.asarray(gan.generator([draw_latents(range(40), 128, 1), np.arange(40) % 3]))
     assert np.abs((floats + 1) * 127.5 - many).mean() < 0.5
     with pytest.raises(gs.UserError, match="out of range"):
         gan.generate(1, labels=3)

@@ -11,7 +11,7 @@ from gsgan_keras.layers.convolution import Convolution, HalvingConvolution, Labe
 from gsgan_keras.layers.normalization import BatchNorm, InstanceNorm
 from gsgan_keras.layers.shortcuts import IdentityShortcut, ScalingShortcut
 from tests import oracle
-from tests.support import assert_close, perturb
+from tests.support import assert_close, gradients, perturb
 
 rng = np.random.default_rng(0)
 
@@ -97,11 +97,12 @@ def test_rewritten_convolutions_equal_the_plain_ones(convolve, size, filters, re
         return oracle.pool(y) if resample == "down" else y
 
     kernel = normal(size, size, 7, filters) / 8
-    ours = with_gradients(lambda x, k: convolve(x, k, resample), FINE, kernel)
+    ours = gradients(lambda x, k: convolve(x, k, resample), (FINE, kernel))
     for found, expected in zip(ours, with_gradients(plain, FINE, kernel), strict=True):
         assert_close(found, expected, 1e-5)
 
 
+@pytest.mark.tensorflow
 def test_a_halving_convolution_of_few_pixels_is_the_same_as_a_matrix_product():
     kernel = normal(4, 4, 5, 20) / 8
     tuned = backend.inference_function(
@@ -113,6 +114,7 @@ def test_a_halving_convolution_of_few_pixels_is_the_same_as_a_matrix_product():
         assert_close(found, expected, 1e-5)
 
 
+@pytest.mark.tensorflow
 def test_the_tuned_cpu_kernels_equal_the_plain_ones_at_sizes_that_use_them():
     x, kernel = normal(4, 16, 16, 192), normal(3, 3, 192, 192) / 40
     assert winograd.is_faster(tf.constant(x), kernel, "up")
@@ -149,10 +151,7 @@ def test_spectral_normalization_is_miyatos(make, x, out_axis):
     kernel, stored = inner.weights[0], inner.weights[0].numpy()
     for _ in range(150):
         layer(x, training=True)
-    with tf.GradientTape() as tape:
-        y = layer(x)
-        loss = tf.reduce_sum(tf.sin(y))
-    gradient = tf.convert_to_tensor(tape.gradient(loss, kernel)).numpy()
+    y, gradient, *_ = gradients(lambda: layer(x), (), layer.weights)
     np.testing.assert_array_equal(kernel.numpy(), stored)
     # The output doesn't change with the kernel's scale, so the gradient is at right angles to the kernel.
     assert abs(np.sum(gradient * stored)) < 1e-5 * np.linalg.norm(gradient) * np.linalg.norm(stored)
@@ -162,10 +161,10 @@ def test_spectral_normalization_is_miyatos(make, x, out_axis):
 
 def test_spectral_normalization_keeps_its_vector_outside_training_and_survives_a_zero_kernel():
     layer = gs.SpectralNormalization(layers.Dense(4, kernel_initializer="zeros"))
-    assert not layer(LATENT, training=True).numpy().any()
+    assert not np.any(layer(LATENT, training=True))
     before = layer.u.numpy()
     layer.layer.kernel.assign(normal(6, 4))
-    assert layer(LATENT).numpy().any()
+    assert np.any(layer(LATENT))
     np.testing.assert_array_equal(layer.u.numpy(), before)
 
 
@@ -189,6 +188,7 @@ def test_norms_are_accurate_when_the_mean_dwarfs_the_spread(layer):
     assert_close(layer()(FINE + 1000, training=True), layer()(FINE, training=True), 1e-3)
 
 
+@pytest.mark.tensorflow
 def test_a_gated_shortcut_works_at_sizes_that_are_unknown_when_it_is_built():
     x = keras.Input((None, None, 5))
     model = keras.Model(

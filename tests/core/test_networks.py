@@ -5,7 +5,7 @@ import tensorflow as tf
 
 import gsgan_keras as gs
 from tests import oracle
-from tests.support import assert_close, perturb
+from tests.support import assert_close, gradients, perturb
 
 LABELS = np.array([2, 0, 1, 2], "int32")
 
@@ -54,17 +54,15 @@ def assert_matches(model, inputs, plain, tolerance=1e-3):
         return sum(tf.reduce_sum(tf.sin(3 * each)) for each in tf.nest.flatten(outputs))
 
     _, plain_gradients = oracle.gradients(weights, lambda: loss(expected.append(plain(weights)) or expected))
-    with tf.GradientTape() as tape:
-        outputs = model(inputs, training=True)
-        value = loss(outputs)
+    outputs, *found_gradients = gradients(
+        lambda: [3 * each for each in keras.tree.flatten(model(inputs, training=True))], (), model.variables
+    )
     for found, wanted in zip(tf.nest.flatten(outputs), tf.nest.flatten(expected), strict=True):
-        assert_close(found, wanted, 2e-5)
+        assert_close(found, 3 * wanted, 2e-5)
     scale = max(np.linalg.norm(gradient) for gradient in plain_gradients.values())
-    for weight, gradient in zip(
-        model.trainable_weights, tape.gradient(value, model.trainable_weights), strict=True
-    ):
+    for weight, gradient in zip(model.trainable_weights, found_gradients, strict=True):
         wanted = plain_gradients[oracle.name_of(weight)]
-        error = np.linalg.norm(tf.convert_to_tensor(gradient) - wanted)
+        error = np.linalg.norm(gradient - wanted)
         assert error <= tolerance * np.linalg.norm(wanted) + 1e-5 * scale, weight.path
     for weight in model.non_trainable_weights:
         assert_close(weight.numpy(), weights[oracle.name_of(weight)], 1e-4, weight.path)

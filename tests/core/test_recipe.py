@@ -3,10 +3,8 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 
 import gsgan_keras as gs
-from gsgan_keras.training.regularizers import CriticPass
 from tests.support import assert_close, random_images, record_steps, small_gan
 
 IMAGES, LABELS = random_images(10), np.arange(10) % 3
@@ -39,7 +37,7 @@ def test_the_average_follows_the_weights_with_statistics_of_its_own_and_is_what_
 def augmented(name):
     layer = gs.DiffAugment([name])
     uniform = layer.draw(np.random.default_rng(0), len(FLOATS))
-    return zip(layer(FLOATS, uniform).numpy(), FLOATS, uniform[:, 0], strict=True)
+    return zip(np.asarray(layer(FLOATS, uniform)), FLOATS, uniform[:, 0], strict=True)
 
 
 def test_colour():
@@ -66,7 +64,7 @@ def test_cutout():
 
 def test_the_default_augmentation_neither_mirrors_nor_cuts_holes():
     ramp = np.broadcast_to(np.linspace(-1, 1, 16, dtype="float32")[:, None], (64, 16, 16, 1))
-    assert (np.diff(gs.DiffAugment()(ramp).numpy()[:, 2:-2, 2:-2], axis=2) > 0).all()
+    assert (np.diff(np.asarray(gs.DiffAugment()(ramp))[:, 2:-2, 2:-2], axis=2) > 0).all()
 
 
 def test_real_and_fake_both_pass_through_the_augmentation():
@@ -79,6 +77,7 @@ def test_real_and_fake_both_pass_through_the_augmentation():
     )
 
 
+@pytest.mark.tensorflow
 def test_a_keras_cv_layer_augments_and_passes_gradients():
     keras_cv = pytest.importorskip("keras_cv")
     plain, gan = small_gan(1), small_gan(1, augment=keras_cv.layers.RandomCutout(0.5, 0.5, seed=0))
@@ -88,7 +87,7 @@ def test_a_keras_cv_layer_augments_and_passes_gradients():
 
 
 def test_an_augmentation_that_blocks_gradients_is_refused():
-    gan = small_gan(1, augment=keras.layers.Lambda(tf.stop_gradient))
+    gan = small_gan(1, augment=keras.layers.Lambda(keras.ops.stop_gradient))
     with pytest.raises(gs.UserError, match="differentiable"):
         gan.train_on_batch(IMAGES, LABELS)
 
@@ -96,7 +95,7 @@ def test_an_augmentation_that_blocks_gradients_is_refused():
 def test_lecam():
     lecam, real, fake = gs.LeCam(decay=0.5), np.float32([3, -2]), np.float32([-4, 1])
     for _ in range(2):
-        found = lecam.penalty(CriticPass(None, None, None, real, fake), None)
+        found = lecam.penalty(gs.CriticPass(None, None, None, real, fake), None)
     real_anchor, fake_anchor = 0.75 * real.mean(), 0.75 * fake.mean()
     assert float(found) == pytest.approx((3 - fake_anchor) ** 2 / 2 + (real_anchor + 4) ** 2 / 2)
 
@@ -104,6 +103,6 @@ def test_lecam():
 def test_consistency():
     consistency = gs.Consistency()
     up_two_rows = np.tile(np.float32([0.9, 0.5, 0]), (len(FLOATS), 1, 1))
-    seen = CriticPass(lambda x: x[:, 3, 3, 0], FLOATS, None, FLOATS[:, 3, 3, 0], None)
+    seen = gs.CriticPass(lambda x: x[:, 3, 3, 0], FLOATS, None, FLOATS[:, 3, 3, 0], None)
     expected = np.mean((FLOATS[:, 5, 3, 0] - FLOATS[:, 3, 3, 0]) ** 2)
     assert float(consistency.penalty(seen, up_two_rows)) == pytest.approx(expected)

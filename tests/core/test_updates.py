@@ -13,6 +13,7 @@ from gsgan_keras.training.losses import gradient_penalty
 from tests import oracle
 from tests.support import (
     assert_close,
+    gradients,
     perturb,
     random_images,
     record_steps,
@@ -165,13 +166,15 @@ def test_stargans_terms_and_gradients_match_the_plain_equations(kind):
 
 
 def test_a_critic_with_no_gradient_gives_a_finite_penalty_and_finite_gradients():
-    weight, images = tf.Variable(0.0), scaled(IMAGES[:2])
-    with tf.GradientTape() as tape:
-        penalty = gradient_penalty(
-            lambda x: weight * tf.reduce_sum(x, (1, 2, 3)), images, -images, np.float32([0.2, 0.7])
+    images = scaled(IMAGES[:2])
+
+    def penalty(weight):
+        return gradient_penalty(
+            lambda x: weight * keras.ops.sum(x, (1, 2, 3)), images, -images, np.float32([0.2, 0.7])
         )
-    assert float(penalty) == pytest.approx(1, abs=1e-5)
-    assert float(tape.gradient(penalty, weight)) == 0
+
+    value, gradient = gradients(penalty, [np.float32(0)])
+    assert (float(value), float(gradient)) == (pytest.approx(1, abs=1e-5), 0)
 
 
 def resnet_gan(**compile):
@@ -219,6 +222,7 @@ def assert_same_moves(found, expected):
         assert_close(found[name], move, 5e-3, name)
 
 
+@pytest.mark.tensorflow
 @pytest.mark.parametrize(
     ("build", "compile"),
     [
@@ -233,6 +237,7 @@ def test_two_replicas_equal_one(build, compile):
     assert_same_moves(moves(build, strategy, **compile), on_one_replica(build))
 
 
+@pytest.mark.tensorflow
 @pytest.mark.parametrize("build", [resnet_gan, joint_stargan])
 def test_xla_equals_the_graph(build):
     assert_same_moves(moves(build, jit_compile=True), on_one_replica(build))
@@ -242,6 +247,7 @@ def test_eager_equals_the_graph():
     assert_same_moves(moves(own_gan, run_eagerly=True), on_one_replica(own_gan))
 
 
+@pytest.mark.tensorflow
 def test_replicas_get_different_rows_and_an_uneven_batch_is_refused():
     strategy = two_replicas()
     with strategy.scope():
@@ -252,13 +258,14 @@ def test_replicas_get_different_rows_and_an_uneven_batch_is_refused():
         gan.fit(IMAGES[:, :8, :8], LABELS, batch_size=3)
 
 
+@pytest.mark.tensorflow
 def test_several_gpus_choose_the_mirrored_strategy(monkeypatch):
     cpus = tf.config.list_logical_devices("CPU")
     monkeypatch.setattr(tf.config, "list_logical_devices", lambda kind=None: cpus)
     assert isinstance(on_tensorflow._automatic_strategy.__wrapped__(), tf.distribute.MirroredStrategy)
 
 
-@pytest.mark.parametrize("replicas", [1, 2])
+@pytest.mark.parametrize("replicas", [1, pytest.param(2, marks=pytest.mark.tensorflow)])
 def test_float16_scales_both_losses_and_skips_an_overflow_on_every_replica(replicas):
     gs.set_precision("float16")
     with (two_replicas() if replicas > 1 else tf.distribute.get_strategy()).scope():

@@ -157,13 +157,21 @@ def test_divergence_stops_the_run_and_replaces_nothing(every, folder):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
+        (
+            lambda: {"model": small_gan(augment=gs.DiffAugment())},
+            "augment was unset and is now 'DiffAugment'",
+        ),
+        (
+            lambda: {"model": small_gan(compile={"g_optimizer": keras.optimizers.Adam(2e-4)})},
+            "beta_1 was 0.0",
+        ),
         (lambda: {"batch_size": 2}, "batch_size was 4 and is now 2"),
         (lambda: {"data": (255 - IMAGES, LABELS)}, "data was"),
         (lambda: {"model": small_gan(n_critic=3)}, "n_critic was 2 and is now 3"),
         (lambda: {"model": small_gan(compile={"d_learning_rate": 1e-3})}, "d_learning_rate was 0.0002"),
         (
             lambda: {"model": small_gan(regularizers=[gs.LeCam()])},
-            r"regularizers was '\[\]' and is now '\[LeCam",
+            r"regularizers was \[\] and is now \['LeCam",
         ),
     ],
 )

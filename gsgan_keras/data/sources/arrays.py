@@ -10,13 +10,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from gsgan_keras import files
 from gsgan_keras.data.decoding import MAX_PIXELS, flatten
 from gsgan_keras.data.sources.base import Item, Source, refuse_split, spread, stamp
 from gsgan_keras.errors import UserError, look_up
-from gsgan_keras.images import Span, as_uint8, span_of
+from gsgan_keras.images import Span, as_uint8, picture, span_of
 from gsgan_keras.labels import Labels, texts
 from gsgan_keras.names import abridge, numbered
 
@@ -50,8 +49,7 @@ class ArraySource(Source):
             with archive.open("images.npy") as file:
                 old = np.lib.format.read_magic(file) == (1, 0)
                 read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-                self._shape, fortran_order, self._dtype = read(file)
-        self._fortran_order = fortran_order
+                self._shape, self._fortran_order, self._dtype = read(file)
         self._axes = self._check_images()
         self.names = numbered(self._shape[0])
 
@@ -110,7 +108,8 @@ class ArraySource(Source):
         return span_of(self._images, f"The 'images' in {self.title}", darkest=1)
 
     def _item(self, position: int) -> Item:
-        return Item(self.names[position], functools.partial(_picture, self._images[position], self._range))
+        pixels, span = self._images[position], self._range
+        return Item(self.names[position], lambda: flatten(picture(as_uint8(pixels, span))))
 
     def items(self) -> Iterator[Item]:
         return map(self._item, range(len(self.names)))
@@ -136,8 +135,3 @@ class ArraySource(Source):
             return Labels.read(values, len(self.names), names, attributes=bool(attributes))
         except UserError as error:
             raise UserError(f"Can't use the 'labels' in {self.title}. {error}") from None
-
-
-def _picture(pixels: np.ndarray, span: Span) -> Image.Image:
-    pixels = as_uint8(pixels, span)
-    return flatten(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))

@@ -13,7 +13,7 @@ from gsgan_keras.data.sources.layout import Folder
 from gsgan_keras.data.sources.tree import Entry, Tree
 from gsgan_keras.errors import UserError
 from gsgan_keras.labels import Labels
-from gsgan_keras.names import Tally, abridge, counted
+from gsgan_keras.names import abridge, counted
 
 
 def _parts(folder: str) -> Folder:
@@ -32,7 +32,7 @@ class FolderSource(Source):
         self._path = path
         self._tree = tree = self.enter_context(Tree(path, papers.FILE_NAMES))
         if not tree.images_in:
-            other = f" It holds {tree.ignored}." if tree.ignored.count and path.is_dir() else ""
+            other = f" It holds {abridge(tree.ignored)}." if tree.ignored and path.is_dir() else ""
             raise UserError(
                 f"Found no images in {path}.{other} Give a folder or zip of images, an image or an .npz; "
                 "unpack other archives first."
@@ -49,11 +49,11 @@ class FolderSource(Source):
             refuse_split(self.title, split)
 
         self._entries: list[Entry] = []
-        self._copies = Tally()
+        copies = []
         for entry in tree.images if partition is None else itertools.compress(tree.images, partition):
             last = self._entries[-1] if self._entries else None
             if last and entry.name == last.name and entry.read() == last.read():
-                self._copies.add(entry.name)  # A zip lies beside what was unpacked from it.
+                copies.append(entry.name)  # A zip lies beside what was unpacked from it.
             elif _folder_of(entry.name) in self._below:
                 self._entries.append(entry)
         self.names = [entry.name for entry in self._entries]
@@ -61,16 +61,12 @@ class FolderSource(Source):
         self.version = hashlib.sha256(
             "".join(f"{e.name}\0{e.version}\0" for e in self._entries).encode()
         ).hexdigest()
-        self._note_left_out()
-
-    def _note_left_out(self) -> None:
-        tree = self._tree
-        if self._copies.count:
-            self.notes.append(f"Left out second copies of {self._copies}.")
-        if tree.unpacked.count:
-            self.notes.append(f"Left out {tree.unpacked}, in favour of the folder of the same name.")
-        if tree.ignored.count:
-            self.notes.append(f"Ignored {counted(tree.ignored.count, 'other file')}: {tree.ignored}.")
+        if copies:
+            self.notes.append(f"Left out second copies of {abridge(copies)}.")
+        if tree.unpacked:
+            self.notes.append(f"Left out {abridge(tree.unpacked)}, in favour of the folder of the same name.")
+        if tree.ignored:
+            self.notes.append(f"Ignored {counted(len(tree.ignored), 'other file')}: {abridge(tree.ignored)}.")
 
     def items(self) -> Iterator[Item]:
         return (Item(entry.name, entry.open) for entry in self._entries)

@@ -14,7 +14,7 @@ from gsgan_keras.data.decoding import IMAGE_SUFFIXES, SIGNATURE, SIGNATURE_BYTES
 from gsgan_keras.data.sources import zips
 from gsgan_keras.data.sources.layout import role_of
 from gsgan_keras.errors import UserError
-from gsgan_keras.names import Tally, normalize
+from gsgan_keras.names import normalize
 
 _LITTER = {"__macosx", "$recycle.bin", "system volume information", "@eadir", "lost+found", "#recycle"}
 _LITTER |= {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
@@ -69,7 +69,8 @@ class Tree(ExitStack):
         self.images_in: collections.Counter[str] = collections.Counter()
         self.folders: set[str] = set()
         self.extras: dict[str, Entry] = {}
-        self.ignored, self.unpacked = Tally(), Tally()
+        self.ignored: list[str] = []
+        self.unpacked: list[str] = []
         self._wanted = wanted
         try:
             self.images = sorted(self._top(root), key=lambda entry: (entry.name, entry.archive is not None))
@@ -104,7 +105,7 @@ class Tree(ExitStack):
                 if stat.S_ISDIR(status.st_mode):
                     subfolders.append((name, child.path))
                 elif not stat.S_ISREG(status.st_mode):
-                    self.ignored.add(folder + name)
+                    self.ignored.append(folder + name)
                 elif name[-4:].lower() == ".zip":
                     archives.append((name[:-4], Path(child.path)))
                 else:
@@ -119,7 +120,7 @@ class Tree(ExitStack):
         roles = {role_of(stem) for stem, _ in archives}
         for stem, archive in sorted(archives):
             if stem in filled:
-                self.unpacked.add(f"{folder}{stem}.zip")
+                self.unpacked.append(f"{folder}{stem}.zip")
             elif len(roles) > 1 and None not in roles:  # train.zip and test.zip must not be merged.
                 yield from self._unpack(archive, f"{folder}{role_of(stem)}/", "")
             else:
@@ -148,5 +149,5 @@ class Tree(ExitStack):
         if name.lower() in self._wanted:
             self.extras[name.lower()] = entry
         else:
-            self.ignored.add(entry.name)
+            self.ignored.append(entry.name)
         return []

@@ -13,7 +13,7 @@ from gsgan_keras.backend.inference import Inference
 from gsgan_keras.errors import UserError
 from gsgan_keras.evaluation import Evaluator
 from gsgan_keras.images import to_float, to_uint8
-from gsgan_keras.labels import Domains, LabelSet
+from gsgan_keras.labels import Domains, Labels, LabelSet
 from gsgan_keras.layers.base import serializable
 from gsgan_keras.layers.normalization import ConditionalBatchNorm
 from gsgan_keras.layers.spectral_normalization import SpectralNormalization
@@ -52,9 +52,6 @@ class GAN(Model):
     """
 
     kind, command = "gan", "sample"
-    default_batch_size = 64
-    default_loss = "hinge"
-    adam_betas = (0.0, 0.9)
 
     def __init__(
         self,
@@ -256,16 +253,13 @@ class GAN(Model):
         growing += [each for each in wrappers if class_tables(each)]
         return [LabelAxis(w) for layer in growing for w in layer.weights] + [LabelAxis(w, 0) for w in tables]
 
-    def _scorer(
-        self, real: Any, labels: Any, label_set: LabelSet, first: int, seed: int, **options: Any
-    ) -> Scorer:
+    def _scorer(self, real: Any, labels: Labels, first: int, seed: int, **options: Any) -> Scorer:
         """Samples have the classes in the shares of `labels`, or else in equal ones."""
-        evaluator = Evaluator(real, **options)
-        if labels is not None:  # Shuffled, since the Inception score splits its images in order.
-            labels = np.random.default_rng(0).permutation(
-                np.sort(labels)[spread(len(labels), evaluator.count)]
-            )
-        return lambda: evaluator.score(self.stream(evaluator.count, labels, seed))
+        evaluator, classes = Evaluator(real, **options), labels.values
+        if classes is not None:  # Shuffled, since the Inception score splits its images in order.
+            classes = np.sort(classes)[spread(len(classes), evaluator.count)]
+            classes = np.random.default_rng(0).permutation(classes)
+        return lambda: evaluator.score(self.stream(evaluator.count, classes, seed))
 
     def serving_inputs(self, count: int, images: np.ndarray | None = None) -> dict[str, ServingInput]:
         inputs = {"latent": ServingInput("latent", draw_latents(range(count), self.latent_dim, seed=0))}

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class GANSettings(Settings):
     conditional: bool = dataset(False, "Learn the data's classes, so that samples can be asked for by class.")
-    latent_dim: int = networks(128, "The size of the latent vector.", least=1)
+    latent_dim: int = networks(128, "The size of the latent vector.")
     g_spectral_norm: bool = networks(False, "Spectrally normalize the generator too.")
     generator_batch_factor: int | None = recipe(
-        None, "The generator's batch, in discriminator batches. By default 2, or 1 if `n_critic=1`.", least=1
+        None, "The generator's batch, in discriminator batches. By default 2, or 1 if `n_critic=1`."
     )
     augment: tuple[str, ...] = recipe(
         ("colour", "translation"),

@@ -14,7 +14,7 @@ from gsgan_keras.data import Preprocessing
 from gsgan_keras.errors import UserError
 from gsgan_keras.evaluation import TranslationEvaluator
 from gsgan_keras.images import as_uint8, checked, scaled, to_float, to_uint8
-from gsgan_keras.labels import Domains, Labels, LabelSet
+from gsgan_keras.labels import Domains, Label, Labels, LabelSet
 from gsgan_keras.layers.base import serializable
 from gsgan_keras.layers.convolution import LabelConvolution
 from gsgan_keras.models.base import LabelAxis, Model, Preview, Scorer, ServingInput, spread
@@ -88,21 +88,13 @@ class StarGAN(Model):
             )
         self._finish_building()
 
-    def _default_learning_rates(self) -> tuple[float, float]:
-        return 1e-4, 1e-4
-
-    def _default_decay_steps(self, steps: int) -> int:
-        return steps // 2
-
     def _settle_kind(self, kind: str) -> None:
         if not self._kind_is_known and kind in LABEL_LOSSES:
             self.domains, self._kind_is_known = Domains([LabelSet(kind, names=self.names)]), True
 
-    def describe_data(
-        self, dataset: int, labels: LabelSet, preprocessing: Preprocessing | None = None
-    ) -> None:
+    def describe_data(self, dataset: int, labels: LabelSet, crop: Preprocessing | None = None) -> None:
         self._settle_kind(labels.kind)
-        super().describe_data(dataset, labels, preprocessing)
+        super().describe_data(dataset, labels, crop)
 
     def _parse_labels(self, labels: Any, dataset: int) -> np.ndarray | None:
         if labels is not None and not self._kind_is_known:
@@ -182,9 +174,7 @@ class StarGAN(Model):
         """The discriminator's domain logits, (count, domains)."""
         return self._classify(scaled(checked(images, self.image_shape)))
 
-    def targets_for(
-        self, images: Any, on: Sequence[str | int] = (), off: Sequence[str | int] = ()
-    ) -> np.ndarray:
+    def targets_for(self, images: Any, on: Sequence[Label] = (), off: Sequence[Label] = ()) -> np.ndarray:
         """Target vectors that turn domains on and off, by name or by number.
 
         Each image keeps its other labels, as the discriminator's class head reads them. With no domain
@@ -192,10 +182,8 @@ class StarGAN(Model):
         """
         on, off = ([each] if isinstance(each, str | int) else list(each) for each in (on, off))
         kinds = {self.domains.label_sets[self.domains.locate(domain)[0]].kind for domain in on + off}
-        logits = (
-            np.zeros((len(images), self.domains.count)) if kinds == {"classes"} else self.classify(images)
-        )
-        return self.domains.edited(logits, on, off)
+        blank = np.zeros((len(images), self.domains.count))
+        return self.domains.edited(blank if kinds == {"classes"} else self.classify(images), on, off)
 
     def translate(self, images: Any, targets: Any) -> np.ndarray:
         """Translates images, and returns uint8 ones.
@@ -208,12 +196,7 @@ class StarGAN(Model):
         images, targets = checked(images, self.image_shape), np.asarray(targets)
         images, count, size = as_uint8(images), len(images), self.domains.vector_size
         only_classes = all(label_set.kind == "classes" for label_set in self.domains.label_sets)
-        is_vector = (
-            targets.dtype.kind in "iu"
-            and targets.shape == (size,)
-            and not only_classes
-            and targets.max() <= 1
-        )
+        is_vector = targets.shape == (size,) and not only_classes and np.isin(targets, (0, 1)).all()
         if targets.dtype.kind in "iuU" and targets.shape in ((), (count,)) and not is_vector:
             named, targets = np.broadcast_to(targets, count), np.empty((count, size), np.float32)
             for domain in np.unique(named).tolist():
@@ -239,9 +222,8 @@ class StarGAN(Model):
 
     def preview(self, examples: Sequence[np.ndarray]) -> Preview:
         rows = max(2, 10 // len(examples))
-        return self.by_domain(
-            np.concatenate([each[:: max(1, len(each) // rows)][:rows] for each in examples])
-        )
+        chosen = [each[:: max(1, len(each) // rows)][:rows] for each in examples]
+        return self.by_domain(np.concatenate(chosen))
 
     def label_axes(self, network: keras.Model) -> list[LabelAxis]:
         if network is self.discriminator:
@@ -250,14 +232,12 @@ class StarGAN(Model):
         stems = [each for each in network.layers if isinstance(each, LabelConvolution)]
         return [LabelAxis(stem.kernel, 2, self.image_shape[-1]) for stem in stems]
 
-    def _scorer(
-        self, real: Any, labels: Any, label_set: LabelSet, first: int, seed: int, **options: Any
-    ) -> Scorer:
-        if labels is None or not isinstance(real, np.ndarray):
+    def _scorer(self, real: Any, labels: Labels, first: int, seed: int, **options: Any) -> Scorer:
+        if labels.values is None or not isinstance(real, np.ndarray):
             raise UserError(
                 f"Scoring a StarGAN needs real images that are labelled with its domains ({abridge(self.names)})."
             )
-        evaluator = TranslationEvaluator(real, labels, label_set, **options)
+        evaluator = TranslationEvaluator(real, labels.values, labels.space, **options)
         return lambda: evaluator.score(lambda images, index: self.translate(images, first + index))
 
     def serving_inputs(self, count: int, images: np.ndarray | None = None) -> dict[str, ServingInput]:
@@ -283,11 +263,10 @@ class StarGAN(Model):
         return {"datasets": datasets}
 
     def get_config(self) -> dict[str, Any]:
+        label_sets = [each.to_json() for each in self.domains.label_sets]
         return {
             **super().get_config(),
-            "label_sets": [each.to_json() for each in self.domains.label_sets]
-            if self._kind_is_known
-            else None,
+            "label_sets": label_sets if self._kind_is_known else None,
             "classification_weight": self.classification_weight,
             "reconstruction_weight": self.reconstruction_weight,
             "identity_weight": self.identity_weight,

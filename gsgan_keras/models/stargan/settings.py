@@ -42,7 +42,7 @@ class StarGANSettings(Settings):
     joint_attribute_file: tuple[str, ...] = dataset(
         (), "`attribute_file` for each of them.", Role.BOOKKEEPING
     )
-    residual_blocks: int = networks(6, "The generator's residual blocks.", least=1)
+    residual_blocks: int = networks(6, "The generator's residual blocks.")
     classification_weight: float = recipe(1.0, "The weight of the domain classification loss.")
     reconstruction_weight: float = recipe(10.0, "The weight of the cycle loss.")
     identity_weight: float = recipe(

@@ -89,11 +89,8 @@ class Checkpoint(Periodic):
             console.say(
                 f"Stopped at step {self.model.step}. The same command resumes from there.", warning=True
             )
-            raise (
-                KeyboardInterrupt
-                if self._stop_signal == signal.SIGINT
-                else SystemExit(128 + self._stop_signal)
-            )
+            interrupted = self._stop_signal == signal.SIGINT
+            raise KeyboardInterrupt if interrupted else SystemExit(128 + self._stop_signal)
 
     def _on_signal(self, number: int, frame: Any) -> None:
         if self._received == number == signal.SIGINT:  # A second Ctrl-C doesn't wait.
