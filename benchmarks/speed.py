@@ -73,11 +73,7 @@ def main() -> None:
     if options.only:
         rows = [row for row in CPU_ROWS + GPU_ROWS if row.workload in options.only.split(",")]
 
-    print(
-        "| work | ours | peer | speed-up | floor / ours | peak MiB, ours / peer |\n"
-        + "|---" * 6
-        + "|"
-    )
+    print("| work | ours | peer | speed-up | floor / ours | peak MiB, ours / peer |\n" + "|---" * 6 + "|")
     for row in rows:
         precision = automatic if row.precision == "auto" else row.precision
         ours = measure(sys.executable, "benchmarks.ours", row.workload, precision)

@@ -17,6 +17,7 @@ from gsgan_keras import backend
 from gsgan_keras.training.feeds import Rows
 
 ROOT = Path(__file__).parent.parent
+ON_JAX = keras.backend.backend() == "jax"
 TINY_GAN = ["--data=builtin:fashion", "--conditional", "--width=4", "--batch_size=4"]
 TINY_STARGAN = [
     "--data=builtin:fashion",
@@ -84,7 +85,7 @@ def gradients(function, arrays=(), variables=()):
 
     sources = [*inputs, *(each for each in variables if each.trainable)]
     run = backend.Replicas().compile_steps(
-        lambda _: backend.gradients(loss, sources), [*inputs, *variables], True
+        lambda _: backend.gradients(loss, sources), [*inputs, *variables], False
     )
     found, outputs = run([{"unused": np.zeros(1)}])
     return outputs, *map(np.asarray, found)

@@ -70,7 +70,7 @@ class SpectralNormalization(Layer):
         with keras.StatelessScope(weights, collect_losses=True) as scope:
             outputs = self.layer(inputs)
         for loss in scope.losses:
-            self.add_loss(loss)
+            self.layer.add_loss(loss)
         return outputs
 
     def compute_output_spec(self, inputs: Any, training: bool = False) -> Any:

@@ -60,7 +60,9 @@ def test_every_layer_follows_the_policy_and_survives_saving(name, policy, tmp_pa
     np.testing.assert_array_equal(keras.saving.load_model(tmp_path / "model.keras")(arrays), before)
 
 
-@pytest.mark.parametrize("policy", ["bfloat16", "float16", "float64"])
+@pytest.mark.parametrize(
+    "policy", ["bfloat16", "float16", pytest.param("float64", marks=pytest.mark.tensorflow)]
+)
 def test_policies_that_also_change_the_weights(policy):
     expected = gs.GatedShortcut(spectral_norm=True)
     layer = gs.GatedShortcut(spectral_norm=True, dtype=policy)

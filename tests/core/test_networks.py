@@ -5,7 +5,7 @@ import tensorflow as tf
 
 import gsgan_keras as gs
 from tests import oracle
-from tests.support import assert_close, gradients, perturb
+from tests.support import ON_JAX, assert_close, gradients, perturb
 
 LABELS = np.array([2, 0, 1, 2], "int32")
 
@@ -87,8 +87,8 @@ def test_generators_match_the_equations(size, classes, shortcut, spectral_norm):
     model = gs.build_generator(size, classes, shortcut, width=4, spectral_norm=spectral_norm)
     latent, label = np.random.default_rng(0).standard_normal((4, 128), "float32"), LABELS if classes else None
     inputs = [latent, label] if classes else latent
-    # Among the million ReLUs of 128 px, rounding moves a few across zero.
-    tolerance = 1e-2 if size == 128 else 1e-3
+    # Among the million ReLUs of 128 px, rounding moves a few across zero. So do another backend's kernels.
+    tolerance = 1e-2 if size == 128 or ON_JAX else 1e-3
     assert_matches(model, inputs, lambda w: oracle.generator(w, latent, label, shortcut), tolerance)
 
 

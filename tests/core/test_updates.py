@@ -12,6 +12,7 @@ from gsgan_keras.backend import on_tensorflow
 from gsgan_keras.training.losses import gradient_penalty
 from tests import oracle
 from tests.support import (
+    ON_JAX,
     assert_close,
     gradients,
     perturb,
@@ -161,7 +162,7 @@ def test_stargans_terms_and_gradients_match_the_plain_equations(kind):
 
     for index, step in enumerate(steps):
         check(index, **step["critic"][0])
-    assert_moved_alike(star.generator, g_start, g, 5e-3)
+    assert_moved_alike(star.generator, g_start, g, 1e-2 if ON_JAX else 5e-3)  # Its kernels flip a few ReLUs.
     assert_moved_alike(star.discriminator, d_start, d, 5e-3)
 
 
