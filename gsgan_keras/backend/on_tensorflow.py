@@ -61,6 +61,15 @@ def _tuned(function: Function, jit_compile: bool) -> Function:
     return traced
 
 
+def _shaped(tensors: Any) -> Any:
+    """Tells the graph optimizer a compiled call's shapes.
+
+    It regroups sums by the shapes of their terms. Terms of unknown shape come in an order that differs from
+    process to process, and so would the rounding.
+    """
+    return tf.nest.map_structure(lambda x: tf.ensure_shape(x, x.shape), tensors)
+
+
 def fused(function: Function) -> Function:
     """Marks a pure, element-wise function of tensors to run as one kernel, and its gradient as another.
 
@@ -74,7 +83,7 @@ def fused(function: Function) -> Function:
 
     @tf.custom_gradient
     def kernel(*inputs: tf.Tensor) -> tuple[Any, Function]:
-        return forward(*inputs), lambda *upstream: backward(list(inputs), list(upstream))
+        return _shaped(forward(*inputs)), lambda *upstream: _shaped(backward(list(inputs), list(upstream)))
 
     @functools.wraps(function)
     def call(*inputs: Any) -> Any:
