@@ -1,9 +1,18 @@
-"""What users are told. Messages name arguments, as in `overwrite=True`; the command line shows them as flags."""
+"""The terminal: messages, progress and signals.
+
+Messages name arguments, as in `overwrite=True`. The command line spells those as flags.
+"""
 
 import contextlib
 import contextvars
+import signal
 import sys
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+# A request to stop, and a closed terminal.
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 spelling: contextvars.ContextVar[Callable[[str], str]] = contextvars.ContextVar("spelling", default=str)
 
@@ -13,7 +22,25 @@ def spelled(text: str) -> str:
 
 
 def say(text: str, warning: bool = False) -> None:
-    print(spelled(text), file=sys.stderr if warning else sys.stdout, flush=True)
+    """Prints a line. Letters that the terminal's encoding lacks become escapes."""
+    stream = sys.stderr if warning else sys.stdout
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    print(spelled(text).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def arguments(values: Mapping[str, Any]) -> str:
+    """Arguments as a message names them."""
+    return " ".join(f"`{name}={value!r}`" for name, value in values.items())
+
+
+@contextlib.contextmanager
+def handling(numbers: Iterable[int], handler: Callable[[int, Any], Any]) -> Iterator[None]:
+    """Handles these signals for a while, but for any that is ignored, as SIGHUP is under `nohup`."""
+    with contextlib.ExitStack() as stack:
+        for number in numbers if threading.current_thread() is threading.main_thread() else ():
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                stack.callback(signal.signal, number, signal.signal(number, handler))
+        yield
 
 
 @contextlib.contextmanager

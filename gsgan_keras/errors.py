@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
+from gsgan_keras.names import abridge
+
 T = TypeVar("T")
 
 
@@ -12,11 +14,11 @@ class UserError(ValueError):
 
 
 def unknown_name(what: str, name: str, known: Iterable[str]) -> UserError:
-    """The error for a name that is not among `known`, which it lists."""
+    """The error for a name that is not among `known`, of which it lists the first few dozen."""
     names = list(known)
     close = difflib.get_close_matches(name, names, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
-    return UserError(f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(names)}.")
+    return UserError(f"Unknown {what} {name!r}.{hint} Choose from: {abridge(names, limit=40)}.")
 
 
 def look_up(what: str, name: str, table: Mapping[str, T]) -> T:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from absl import flags
 
 from gsgan_keras.errors import UserError
+from gsgan_keras.models.settings import MOST_IMAGES
 
 if TYPE_CHECKING:
     from gsgan_keras.runs.run import Run
@@ -51,8 +52,15 @@ def define_precision_flag(
     )
 
 
-def define_count(values: flags.FlagValues, name: str, default: int | None, text: str, least: int = 1) -> None:
-    flags.DEFINE_integer(name, default, text, lower_bound=least, flag_values=values)
+def define_count(
+    values: flags.FlagValues,
+    name: str,
+    default: int | None,
+    text: str,
+    least: int = 1,
+    most: int | None = MOST_IMAGES,
+) -> None:
+    flags.DEFINE_integer(name, default, text, lower_bound=least, upper_bound=most, flag_values=values)
 
 
 def define_output_flags(values: flags.FlagValues, default: str | None, meaning: str) -> None:

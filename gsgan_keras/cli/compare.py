@@ -37,11 +37,11 @@ def run(values: flags.FlagValues, run_dirs: list[str]) -> None:
 
     comparison = Comparison([history.recorded(folder) for folder in folders])
     text = f"{comparison.table()}\n\n{common.describe_protocol(comparison.protocol)}"
-    print(text := console.spelled(text))
+    console.say(text := console.spelled(text))
     if not out.suffix or out.is_dir():
         with files.atomic(out / "scores.md") as scratch:
             scratch.write_text(text + "\n", encoding="utf-8", errors="replace")
         out /= "scores.png"
     with files.atomic(out) as scratch:
         comparison.figure(values.by_time).savefig(scratch, dpi=110)
-    print(f"Wrote {out}.")
+    console.say(f"Wrote {out}.")

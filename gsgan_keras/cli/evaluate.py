@@ -30,7 +30,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_list(
         "metrics", None, "fid, is, kid, precision or recall. By default all; StarGAN: fid.", values
     )
-    common.define_count(values, "seed", 0, "The source of a run's latents.", least=0)
+    common.define_count(values, "seed", 0, "The source of a run's latents.", 0, None)
     common.define_count(
         values, "image_size", None, "Without a run: the size for both sides. By default, that of --real."
     )
@@ -65,7 +65,7 @@ def _score_sources(values: flags.FlagValues, options: dict[str, Any]) -> dict[st
     if values.save_statistics:
         evaluator = evaluation.Evaluator(real, **options)
         evaluator.save_statistics(values.save_statistics)
-        print(f"Wrote {values.save_statistics}.")
+        console.say(f"Wrote {values.save_statistics}.")
         options["feature_net"] = evaluator.feature_net
     return evaluation.evaluate(real, getattr(fake, "images", fake), **options) if fake else {}
 
@@ -89,8 +89,11 @@ def _score_run(values: flags.FlagValues, options: dict[str, Any]) -> dict[str, A
     if not loaded:
         raise faults[0]
     scores = model.scorer(loaded[-1], seed=values.seed, **options)()
-    with contextlib.suppress(OSError):  # The folder may be someone else's, and read-only.
+    with contextlib.suppress(
+        OSError, UserError
+    ):  # The folder may be someone else's: read-only, or with links.
         folder = RunFolder(trained.path)
+        folder.refuse_links()
         history.append(folder, "scores", trained.model.step, **scores)
         history.write_report(folder)
     return scores
@@ -121,7 +124,7 @@ def run(values: flags.FlagValues) -> None:
             each = ", ".join(
                 f"{domain} {value:.4g}" for domain, value in scores.get(f"{name}_per_domain", {}).items()
             )
-            print(f"{name} {scores[name]:.4g}" + (f"  ({each})" if each else ""))
+            console.say(f"{name} {scores[name]:.4g}" + (f"  ({each})" if each else ""))
     console.say(common.describe_protocol(scores["protocol"]))
     if out:
         with files.atomic(out) as scratch:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from absl import flags
 
+from gsgan_keras import console
 from gsgan_keras.cli import common
 from gsgan_keras.errors import UserError
 
@@ -67,4 +68,4 @@ def run(values: flags.FlagValues) -> None:
         min_psnr=values.min_psnr,
         overwrite=values.overwrite,
     )
-    print(report)
+    console.say(str(report))

@@ -13,14 +13,15 @@ _LINE = re.compile(r"[-\u2013\u2014]*(?P<name>[A-Za-z_][\w-]*)(?:(?:\s*=\s*|\s+)
 _QUOTED = re.compile(r"""["'\u201c\u2018](?P<inside>[^"\u201d]*?)["'\u201d\u2019](?:\s+#.*)?""")
 
 
-def expand(arguments: Sequence[str]) -> list[str]:
-    """The arguments, with each `--flagfile` replaced by its flags. Later flags override earlier ones."""
+def expand(arguments: Sequence[str], read: bool = True) -> list[str]:
+    """The arguments, with each `--flagfile` replaced by its flags or, unless `read`, left out."""
     expanded: list[str] = []
     remaining = iter(arguments)
     for argument in remaining:
         name, equals, value = argument.partition("=")
         if name in ("--flagfile", "-flagfile"):
-            expanded += _read(Path(value if equals else next(remaining, "")).expanduser(), ())
+            path = Path(value if equals else next(remaining, "")).expanduser()
+            expanded += _read(path, ()) if read else ()
         else:
             expanded.append(argument)
     return expanded

@@ -1,9 +1,13 @@
 """Parses the command line, runs a command, and turns mistakes into one line."""
 
+import ast
+import contextlib
 import functools
 import importlib
 import os
 import re
+import shlex
+import subprocess
 import sys
 import textwrap
 from collections.abc import Sequence
@@ -67,9 +71,34 @@ def _as_flags(text: str) -> str:
         name, value = match.groups("True")
         if name not in _all_flags():
             return match[0]
-        return {"True": f"--{name}", "False": f"--no{name}"}.get(value, f"--{name}={value.strip(chr(39))}")
+        with contextlib.suppress(ValueError, SyntaxError):  # Or it is a placeholder, such as STEP.
+            value = ast.literal_eval(value)
+        if isinstance(value, bool):
+            return f"--{name}" if value else f"--no{name}"
+        text = ",".join(value) if isinstance(value, tuple) else str(value)
+        return f"--{name}={subprocess.list2cmdline([text]) if os.name == 'nt' else shlex.quote(text)}"
 
-    return re.sub(r"`(\w+)(?:=([^`]*))?`", flag, text)
+    return re.sub(r"""`(\w+)(?:=('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^`]*))?`""", flag, text)
+
+
+def _parse(name: str, arguments: Sequence[str]) -> tuple[flags.FlagValues, list[str]]:
+    _, values = _flags_of(name)
+    try:
+        return values, values([name, *arguments])[1:]
+    except flags.Error as error:
+        raise UserError(f"{str(error).rstrip('. ')}. See `gsgan {name} --help`.") from None
+
+
+def _note_overridden(name: str, arguments: Sequence[str], values: flags.FlagValues) -> None:
+    """The last flag wins, as in absl. That is easy to miss when the last is in a file."""
+    typed, _ = _parse(name, flagfiles.expand(arguments, read=False))
+    if lost := [each for each in typed if typed[each].present and typed[each].value != values[each].value]:
+        now = ", ".join(values[each].serialize() for each in lost)
+        console.say(
+            f"The flagfile overrides {', '.join(typed[each].serialize() for each in lost)} with {now}. "
+            "To keep your own flags, put them after --flagfile.",
+            warning=True,
+        )
 
 
 def _dispatch(arguments: Sequence[str]) -> None:
@@ -82,10 +111,8 @@ def _dispatch(arguments: Sequence[str]) -> None:
     if _HELP.intersection(each for each in arguments if each.startswith("-")):
         print(_help(command, values))
         return
-    try:
-        _, *positional = values([name, *flagfiles.expand(arguments)])
-    except flags.Error as error:
-        raise UserError(f"{str(error).rstrip('. ')}. See `gsgan {name} --help`.") from None
+    values, positional = _parse(name, flagfiles.expand(arguments))
+    _note_overridden(name, arguments, values)
     if getattr(command, "TAKES_PATHS", False):
         command.run(values, positional)
     elif positional:
@@ -98,9 +125,21 @@ def _dispatch(arguments: Sequence[str]) -> None:
 
 def main(arguments: Sequence[str]) -> int:
     """Runs `gsgan` with these arguments, and returns its exit status."""
-    spelling = console.spelling.set(_as_flags)
+    with contextlib.ExitStack() as stack:
+        stack.callback(console.spelling.reset, console.spelling.set(_as_flags))
+        # As an exception, a signal lets a command remove its unfinished files.
+        stack.enter_context(console.handling(console.STOP_SIGNALS, lambda number, _: sys.exit(128 + number)))
+        return _status(arguments)
+
+
+def _status(arguments: Sequence[str]) -> int:
     try:
         _dispatch(arguments)
+    except MemoryError:
+        console.say(
+            "gsgan: Out of memory. Ask for fewer or smaller images, or narrower networks.", warning=True
+        )
+        return 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
@@ -112,8 +151,7 @@ def main(arguments: Sequence[str]) -> int:
             if isinstance(error, OSError) and error.filename
             else str(error)
         )
-        print("gsgan:", *_as_flags(message).splitlines(), file=sys.stderr)
+        with contextlib.suppress(OSError):  # The terminal may be what failed.
+            console.say(" ".join(["gsgan:", *message.splitlines()]), warning=True)
         return 1
-    finally:
-        console.spelling.reset(spelling)
     return 0

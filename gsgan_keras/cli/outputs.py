@@ -1,7 +1,13 @@
 """Writing a stream of images to --out: one picture, an .npz, or a folder of PNGs."""
 
+import contextlib
+import hashlib
+import io
 import itertools
+import json
+import math
 import re
+import shutil
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,11 +20,12 @@ from gsgan_keras.errors import UserError
 from gsgan_keras.images import picture
 from gsgan_keras.reporting import pictures
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
+_LONGEST_SIDES = {".png": 2**31 - 1, ".jpg": 65_500, ".jpeg": 65_500, ".webp": 16_383, ".gif": 65_535}
+_WRITTEN = ".gsgan-written.jsonl"  # In a folder of PNGs: the name and hash of each that is ours.
 
 
 def is_picture(path: Path) -> bool:
-    return path.suffix.lower() in PICTURE_SUFFIXES
+    return path.suffix.lower() in _LONGEST_SIDES
 
 
 def file_stem(text: str) -> str:
@@ -27,8 +34,25 @@ def file_stem(text: str) -> str:
 
 
 def write_picture(path: Path, image: Image.Image, **options: object) -> None:
+    if max(image.size) > (longest := _LONGEST_SIDES[path.suffix.lower()]):
+        raise UserError(
+            f"This picture is {image.width:,}x{image.height:,}, and a {path.suffix} file ends at {longest:,} "
+            "pixels a side. Make --out a .png."
+        )
     with files.atomic(path) as scratch:
         image.save(scratch, **options)  # type: ignore[arg-type]
+
+
+def check(path: Path, shape: Sequence[int]) -> None:
+    """Refuses images that don't fit in one picture, or in an .npz on its disk."""
+    if is_picture(path):
+        pictures.refuse_huge_grid(shape[0], shape[1:])
+    elif path.suffix.lower() == ".npz":
+        free = shutil.disk_usage(next(each for each in path.absolute().parents if each.exists())).free
+        if math.prod(shape) > free:
+            raise UserError(
+                f"{path} needs {math.prod(shape) / 1e9:,.1f} GB, and its disk lacks that. Lower --count."
+            )
 
 
 def write_images(
@@ -43,8 +67,8 @@ def write_images(
 
     `stems` name the files of a folder, and `arrays` go into an .npz beside `images`.
     """
+    check(path, shape)
     if is_picture(path):
-        pictures.refuse_huge_grid(shape[0], shape[1:])
         write_picture(path, pictures.grid(np.concatenate(list(batches)), columns))
     elif path.suffix.lower() == ".npz":
         with files.atomic(path) as scratch:
@@ -63,8 +87,28 @@ def write_images(
         raise UserError(f"Can't write images as {path}. Make --out a .png, an .npz or a folder.")
     else:
         path.mkdir(parents=True, exist_ok=True)
-        for image, stem in zip(itertools.chain.from_iterable(batches), _distinct(stems), strict=True):
-            picture(image).save(path / f"{stem}.png")
+        _remove_ours(path)
+        with (path / _WRITTEN).open("x", encoding="ascii") as written:
+            for image, stem in zip(itertools.chain.from_iterable(batches), _distinct(stems), strict=True):
+                picture(image).save(png := io.BytesIO(), "PNG")
+                (file := path / f"{stem}.png").unlink(missing_ok=True)  # It may be a link.
+                print(json.dumps([file.name, _digest(png.getvalue())]), file=written, flush=True)
+                file.write_bytes(png.getvalue())
+
+
+def _digest(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()[:16]
+
+
+def _remove_ours(folder: Path) -> None:
+    """Removes the pictures that an earlier command wrote here, unless they have been renamed or edited."""
+    record = folder / _WRITTEN
+    for line in record.read_bytes().splitlines() if record.is_file() else ():
+        with contextlib.suppress(ValueError, TypeError, OSError):
+            name, digest = json.loads(line)
+            if _digest((file := folder / Path(name).name).read_bytes()) == digest:
+                file.unlink()
+    record.unlink(missing_ok=True)
 
 
 def _distinct(stems: Iterable[str]) -> Iterator[str]:

@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
+from gsgan_keras import console
 from gsgan_keras.cli import common
 from gsgan_keras.errors import UserError
 
 if TYPE_CHECKING:
     from gsgan_keras.runs.run import Run
+
+_MOST_HELD = 4096
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -26,7 +29,7 @@ def define_flags(values: flags.FlagValues) -> None:
         None,
         "How many images: 64. Or how many per class of a --sheet, or paths to --interpolate: 8.",
     )
-    common.define_count(values, "seed", 0, "The source of the latents.", least=0)
+    common.define_count(values, "seed", 0, "The source of the latents.", 0, None)
     flags.DEFINE_string(
         "label", None, "A class, or several with commas between. By default, all in turn.", values
     )
@@ -51,7 +54,7 @@ def run(values: flags.FlagValues) -> None:
         )
     write = _write_paths if values.interpolate else _write_sheet if values.sheet else _write_samples
     write(trained, named, values, out)
-    print(f"Wrote {out} from step {trained.model.step:,}.")
+    console.say(f"Wrote {out} from step {trained.model.step:,}.")
 
 
 def _write_samples(trained: "Run", classes: list[int], values: flags.FlagValues, out: Path) -> None:
@@ -62,6 +65,7 @@ def _write_samples(trained: "Run", classes: list[int], values: flags.FlagValues,
 
     gan, count, names = trained.model, values.count or 64, trained.names
     labels = gan.labels_for(count, np.resize(classes, count) if classes else None)
+    outputs.check(out, (count, *gan.image_shape))
     extras = {}
     if out.suffix.lower() == ".npz":
         extras["latents"] = draw_latents(range(count), gan.latent_dim, values.seed, values.truncation)
@@ -71,7 +75,7 @@ def _write_samples(trained: "Run", classes: list[int], values: flags.FlagValues,
         f"{i:06d}" + ("" if labels is None else f"_{outputs.file_stem(names[labels[i]])}")
         for i in range(count)
     )
-    batches = gan.stream(count, labels, values.seed, values.truncation, values.batch_size)
+    batches = gan.stream(count, labels, values.seed, values.truncation, min(values.batch_size, _MOST_HELD))
     outputs.write_images(out, batches, (count, *gan.image_shape), stems, None, **extras)
 
 
@@ -85,7 +89,7 @@ def _write_sheet(trained: "Run", classes: list[int], values: flags.FlagValues, o
     classes = classes or list(range(gan.num_classes))
     pictures.refuse_huge_grid(len(classes) * columns, gan.image_shape)
     preview = gan.by_class(classes, columns, values.seed, values.truncation)
-    outputs.write_picture(out, pictures.sheet(preview.images, preview.row_labels))
+    outputs.write_picture(out, pictures.sheet(*preview[:4]))
 
 
 def _write_paths(trained: "Run", classes: list[int], values: flags.FlagValues, out: Path) -> None:

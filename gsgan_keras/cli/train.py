@@ -44,4 +44,4 @@ def run(values: flags.FlagValues) -> None:
     common.start_backend()
     from gsgan_keras.runs import launch
 
-    launch.train(*resolved)
+    launch.train(resolved)

@@ -13,6 +13,7 @@ from gsgan_keras.models.settings import SOURCES
 
 _SHEET_ROWS = 16
 _BATCH = 64
+_MOST_HELD = 1024
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -34,6 +35,7 @@ def define_flags(values: flags.FlagValues) -> None:
         None,
         f"Take only the first so many inputs. By default all, or {_SHEET_ROWS} on a sheet.",
     )
+    flags.DEFINE_string("split", None, "Take only this split of --input, such as train or test.", values)
     flags.DEFINE_bool("skip_bad_images", False, "Name and leave out files that can't be decoded.", values)
     common.define_precision_flag(values)
 
@@ -55,7 +57,11 @@ def run(values: flags.FlagValues) -> None:
         turned_off = name.startswith("-") and name not in names
         (off if turned_off else on).append(trained.label(name[turned_off:]))
     inputs = data.load(
-        values.input, trained.preprocessing, labels=False, skip_bad_images=values.skip_bad_images
+        values.input,
+        trained.preprocessing,
+        labels=False,
+        split=values.split or data.EVERY_FILE,
+        skip_bad_images=values.skip_bad_images,
     )
     for note in inputs.notes:
         console.say(note)
@@ -70,12 +76,13 @@ def run(values: flags.FlagValues) -> None:
     if sheet:
         pictures.refuse_huge_grid(len(images) * (len(names) + 1), star.image_shape)
         preview = star.by_domain(images)
-        outputs.write_picture(out, pictures.sheet(preview.images, headings=preview.headings))
+        outputs.write_picture(out, pictures.sheet(*preview[:4]))
     else:
         endings = [""] if values.to else [f"_{outputs.file_stem(name)}" for name in names]
         sources = (str(PurePosixPath(inputs.names[i]).with_suffix("")) for i in range(len(images)))
         stems = (outputs.file_stem(source) + ending for source in sources for ending in endings)
-        batches = (translate(images[start : start + _BATCH]) for start in range(0, len(images), _BATCH))
+        size = max(1, min(_BATCH, _MOST_HELD // len(endings)))
+        batches = (translate(images[start : start + size]) for start in range(0, len(images), size))
         outputs.write_images(out, batches, (len(images) * len(endings), *star.image_shape), stems)
     more = f" of {len(inputs):,} (--count takes more)" if len(images) < len(inputs) else ""
-    print(f"Wrote {out} from step {star.step:,}. Inputs: {len(images):,}{more}.")
+    console.say(f"Wrote {out} from step {star.step:,}. Inputs: {len(images):,}{more}.")

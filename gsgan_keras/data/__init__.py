@@ -3,5 +3,6 @@
 from gsgan_keras.data.image_set import ImageSet
 from gsgan_keras.data.loading import load
 from gsgan_keras.data.preprocessing import Preprocessing
+from gsgan_keras.data.sources.base import EVERY_FILE
 
-__all__ = ["ImageSet", "Preprocessing", "load"]
+__all__ = ["EVERY_FILE", "ImageSet", "Preprocessing", "load"]

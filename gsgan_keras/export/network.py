@@ -42,6 +42,11 @@ class ServedNetwork:
         inputs = model.serving_inputs(_EXAMPLES, images)
         self.roles = [each.role for each in inputs.values()]
         self.examples = {name: each.examples for name, each in inputs.items()}
+        # A request is stored in the export. Example images may be training photos, so it has a grey one.
+        self.requests = {
+            name: np.full_like(rows[:1], 128) if role == "image" else rows[:1]
+            for name, (role, rows) in inputs.items()
+        }
         self.specs = [tf.TensorSpec((None, *x.shape[1:]), x.dtype, name) for name, x in self.examples.items()]
         if not all(np.isfinite(weight.numpy()).all() for weight in model.sampler.weights):
             raise UserError("The generator has weights that are not finite. Export an earlier checkpoint.")

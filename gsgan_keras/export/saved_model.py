@@ -12,6 +12,7 @@ from gsgan_keras.export import web
 from gsgan_keras.export.checking import Inputs, Runner
 from gsgan_keras.export.linear import ConvolutionForm
 from gsgan_keras.export.network import METADATA_FILE, ServedNetwork
+from gsgan_keras.export.uploads import require
 
 Signature = tuple[Callable[..., Mapping[str, tf.Tensor]], Sequence[tf.TensorSpec]]
 
@@ -37,9 +38,7 @@ def write(served: ServedNetwork, form: ConvolutionForm, path: Path) -> None:
             return served.graph([tf.identity(each) for each in inputs], form)
 
     signatures: dict[str, Signature] = {"serving_default": (lambda *x: {"image": generate(*x)}, served.specs)}
-    requests: dict[str, Inputs] = {
-        "serving_default": {name: rows[:1] for name, rows in served.examples.items()}
-    }
+    requests: dict[str, Inputs] = {"serving_default": served.requests}
     if served.image_shape[2:] in ((1,), (3,)):
         function, requests["png"] = web.signature(served, generate)
         specs = [
@@ -58,12 +57,12 @@ def _checks(served: ServedNetwork, inputs: Sequence[tf.Tensor]) -> list[tf.Opera
     for role, spec, x in zip(served.roles, served.specs, inputs, strict=True):
         if x is not inputs[0]:
             checks.append(
-                web.require(
+                require(
                     tf.shape(x)[0] == tf.shape(inputs[0])[0], f"There must be one {spec.name} for each image."
                 )
             )
         if role == "class":
-            checks.append(web.require((x >= 0) & (x < count), f"{spec.name} must be from 0 to {count - 1}."))
+            checks.append(require((x >= 0) & (x < count), f"{spec.name} must be from 0 to {count - 1}."))
     return checks
 
 

@@ -34,6 +34,9 @@ class Preview(NamedTuple):
     images: np.ndarray
     row_labels: Sequence[str] = ()
     headings: Sequence[str] = ()
+    numbers: Sequence[
+        int
+    ] = ()  # Of the labels that the last captions name, for when no font has their letters.
     groups: np.ndarray | None = None  # The outputs in rows that share a label, if the sheet's rows don't.
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gsgan_keras.models.base import Model
 
 SOURCES = "a folder, a zip, an .npz, one image, tfds:NAME or builtin:fashion"
+MOST_IMAGES = 1_000_000  # To draw or to score at once.
 IMAGE_SIZES = (32, 64, 128, 256)
 
 
@@ -63,7 +64,10 @@ class Settings:
     run_dir: str = general("", "The run's folder. By default, runs/ and the data's name.")
     model: str = general("gan", "gan or stargan.", Role.NETWORKS)
     init_from: str = general("", "A run to fine-tune, whose size and networks are used.", Role.SCHEDULE)
-    steps_per_execution: int | None = general(None, "Steps a dispatch: by default 10 on a GPU, else 1.")
+    init_checkpoint: str = general("last", "Which state of `init_from`: last, best or a step.", Role.SCHEDULE)
+    steps_per_execution: int | None = general(
+        None, "Steps a dispatch: by default 10 on a GPU, else 1.", most=1000
+    )
 
     image_size: int | None = dataset(
         None, "32, 64, 128 or 256. By default, the largest up to 128 that needs no enlarging.", Role.NETWORKS
@@ -78,14 +82,20 @@ class Settings:
         "gated", "gated, identity (the BigGAN block) or, for a GAN, sngan, egs, sog, egs_conv or sog_conv."
     )
     width: int | None = networks(
-        None, "The channels of the generator's narrowest block. The papers' is 64, or 256 for a GAN at 32 px."
+        None,
+        "The channels of the generator's narrowest block. The papers' is 64, or 256 for a GAN at 32 px.",
+        most=4096,
     )
-    d_width: int | None = networks(None, "The discriminator's. By default, in the papers' proportion.")
+    d_width: int | None = networks(
+        None, "The discriminator's. By default, in the papers' proportion.", most=4096
+    )
 
-    steps: int = schedule(50_000, "Generator updates in the whole run. A resumed run may be given more.")
+    steps: int = schedule(
+        50_000, "Generator updates in the whole run. A resumed run may be given more.", most=10**8
+    )
     decay_steps: int | None = schedule(0, "The rates fall to zero over this many last steps.", least=0)
-    batch_size: int = recipe(32, "The discriminator's batch, over all replicas.")
-    n_critic: int = recipe(1, "Discriminator updates per step, each on a new batch.")
+    batch_size: int = recipe(32, "The discriminator's batch, over all replicas.", most=8192)
+    n_critic: int = recipe(1, "Discriminator updates per step, each on a new batch.", most=100)
     loss: str = recipe("hinge", "hinge, non_saturating or wgan_gp.")
     g_learning_rate: float = recipe(4e-4, "The generator's learning rate.")
     d_learning_rate: float = recipe(4e-4, "The discriminator's learning rate.")
@@ -96,11 +106,15 @@ class Settings:
     checkpoint_every: int = watching(1000, "Steps between checkpoints, or 0.", least=0)
     checkpoint_minutes: float = watching(10.0, "The longest time between checkpoints; 0 for no limit.")
     keep_checkpoints: int = watching(3, "How many of the newest checkpoints are kept.")
-    keep_milestones: bool = watching(True, "Also keep those of steps 1,000, 2,000, 4,000 and so on.")
+    keep_milestones: bool = watching(
+        True, "Also keep those of steps 1,000, 2,000, 4,000 and so on, and each sheet's weights."
+    )
     log_every: int = watching(20, "Steps between records of the losses.", least=0)
-    sample_every: int = watching(500, "Steps between sample pictures.", least=0)
+    sample_every: int | None = watching(None, "Steps between sheets. By default, about 20 a run.", least=0)
     evaluate_every: int = watching(0, "Steps between scores, which keep the best checkpoint.", least=0)
-    evaluate_count: int = watching(50_000, "The samples, and real images, in each score.", least=2)
+    evaluate_count: int = watching(
+        50_000, "The samples, and real images, in each score.", least=2, most=MOST_IMAGES
+    )
     feature_net: str = watching("inception", "The network that scores use, as in `gsgan evaluate`.")
     metrics: tuple[str, ...] = watching(
         ("fid",), "Any of fid, is, kid, precision and recall. The first decides the best checkpoint."
@@ -118,6 +132,8 @@ class Settings:
             if isinstance(value, int | float) and not (least <= value <= most and math.isfinite(value)):
                 limits = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
                 raise UserError(f"`{name}` must be a number {limits}, not {value}.")
+        if self.init_checkpoint != "last" and not self.init_from:
+            raise UserError("`init_checkpoint` is a state of the run that `init_from` names. Pass that too.")
         if self.image_size is not None:
             check_image_size(self.image_size)
 
@@ -144,6 +160,11 @@ class Settings:
     def sources(self) -> tuple[str, ...]:
         return (self.data,)
 
+    @property
+    def largest_batch(self) -> int:
+        """The most images that go through both networks at once."""
+        return self.batch_size
+
     def check(self) -> None:
         """Finds what mistakes it can before the data is decoded, which may take long."""
         from gsgan_keras.training.losses import LOSSES
@@ -152,6 +173,10 @@ class Settings:
 
     def load(self) -> list["ImageSet"]:
         """A dataset for each of `sources`."""
+        raise NotImplementedError
+
+    def build_networks(self, sets: list["ImageSet"]) -> tuple[Any, Any]:
+        """A new generator and discriminator."""
         raise NotImplementedError
 
     def build(self, sets: list["ImageSet"]) -> "Model":

@@ -71,6 +71,12 @@ def load_feature_net(net: FeatureNetLike = "inception", precision: str = "auto")
         random.setstate(state)
 
 
+def is_program(net: str) -> bool:
+    """Whether loading it would run a SavedModel other than the published one."""
+    name, location = _parse(net)
+    return name == "inception" and location != NETWORKS[name].location
+
+
 def _parse(text: str) -> tuple[str, str]:
     name, _, location = text.partition(":")
     if name in NETWORKS:

@@ -36,6 +36,7 @@ def warning(step: int, value: float) -> str:
         return ""
     return (
         f"Diversity has collapsed: at step {step:,}, samples differ only {value:.0%} as much as real images "
-        "do. Unless the run has just begun, look through samples/ and go back with `checkpoint=STEP`. "
+        "do. Unless the run has just begun, look through samples/ for a better step. Draw from it with "
+        "`checkpoint=STEP`, or train on from it with `init_from=RUN` `init_checkpoint=STEP`. "
         "More images per class, augmentation or a lower learning rate may help."
     )

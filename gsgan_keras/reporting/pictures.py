@@ -1,8 +1,10 @@
 """Grids and labelled sheets of images."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -33,41 +35,58 @@ def grid(images: np.ndarray, columns: int | None = None) -> Image.Image:
 
 
 @functools.cache
-def _font(letters: frozenset[str]) -> ImageFont.FreeTypeFont:
-    """Pillow's own font for ASCII, and otherwise the installed font that has most of these letters."""
-    if all(letter.isascii() for letter in letters):
-        return ImageFont.load_default(_FONT_SIZE)  # type: ignore[return-value]
-    from matplotlib import font_manager
+def _installed() -> list[tuple[str, frozenset[int]]]:
+    """Each font's file and the letters that it has, with upright, regular ones first."""
+    from matplotlib import font_manager, ft2font
 
-    def coverage(path: str) -> int:
-        return sum(font_manager.get_font(path).get_char_index(ord(letter)) > 0 for letter in letters)
-
-    installed = sorted(
-        {font.fname for font in font_manager.fontManager.ttflist if "LastResort" not in font.fname}
-    )
-    return ImageFont.truetype(
-        max([str(font_manager.findfont("DejaVu Sans")), *installed], key=coverage), _FONT_SIZE
-    )
+    found = []
+    for path in {*font_manager.findSystemFonts(), str(font_manager.findfont("DejaVu Sans"))}:
+        with contextlib.suppress(OSError, RuntimeError):
+            font = ft2font.FT2Font(path)
+            if font.scalable and "LastResort" not in path:
+                found.append(
+                    (font.style_name not in ("Book", "Regular"), path, frozenset(font.get_charmap()))
+                )
+    return [each[1:] for each in sorted(found)]
 
 
-def sheet(images: np.ndarray, row_labels: Sequence[str] = (), headings: Sequence[str] = ()) -> Image.Image:
-    """Images (rows, columns, height, width, channels) with a label beside each row or above each column."""
+def _caption(text: str, number: int | None) -> tuple[str, Any]:
+    """A caption, with a font that has all its letters. If none is installed, the label's number."""
+    text = " ".join(text.split())[:_LONGEST_LABEL]
+    if not text.isascii():
+        for path, letters in _installed():
+            if letters.issuperset(map(ord, text)):
+                return text, ImageFont.truetype(path, _FONT_SIZE)
+        text = ascii(text)[1:-1] if number is None else str(number)
+    return text, ImageFont.load_default(_FONT_SIZE)
+
+
+def sheet(
+    images: np.ndarray,
+    row_labels: Sequence[str] = (),
+    headings: Sequence[str] = (),
+    numbers: Sequence[int] = (),
+) -> Image.Image:
+    """Images (rows, columns, height, width, channels) with a label beside each row or above each column.
+
+    `numbers` stand in for the last of those captions where no font has their letters.
+    """
     rows, columns, height, width, _ = images.shape
-    row_labels, headings = (
-        [" ".join(t.split())[:_LONGEST_LABEL] for t in each] for each in (row_labels, headings)
-    )
-    font = _font(frozenset("".join([*row_labels, *headings])))
-    widest_heading = max(map(font.getlength, headings), default=0) + _MARGIN
+    texts = [*row_labels, *headings]
+    captions = list(map(_caption, texts, [*[None] * (len(texts) - len(numbers)), *numbers]))
+    beside, above = captions[: len(row_labels)], captions[len(row_labels) :]
+    widest_heading = max((font.getlength(text) for text, font in above), default=0) + _MARGIN
     zoom = math.ceil(max(widest_heading, 64) / width)
-    left = math.ceil(max(map(font.getlength, row_labels))) + 2 * _MARGIN if row_labels else 0
+    zoom = max(1, min(zoom, math.isqrt(MAX_GRID_PIXELS // (rows * columns * height * width))))
+    left = math.ceil(max(font.getlength(text) for text, font in beside)) + 2 * _MARGIN if row_labels else 0
     top = _FONT_SIZE + 2 * _MARGIN if headings else 0
 
     cells = grid(images.reshape(rows * columns, *images.shape[2:]), columns)
     page = Image.new(cells.mode, (left + cells.width * zoom, top + cells.height * zoom), "white")
     page.paste(cells.resize((cells.width * zoom, cells.height * zoom), Image.Resampling.NEAREST), (left, top))
     draw = ImageDraw.Draw(page)
-    for row, label in enumerate(row_labels):
+    for row, (label, font) in enumerate(beside):
         draw.text((left - _MARGIN, top + (row + 0.5) * height * zoom), label, "black", font, "rm")
-    for column, heading in enumerate(headings):
+    for column, (heading, font) in enumerate(above):
         draw.text((left + (column + 0.5) * width * zoom, top / 2), heading, "black", font, "mm")
     return page

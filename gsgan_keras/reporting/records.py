@@ -18,6 +18,14 @@ class Recorded(NamedTuple):
     all_scores: list[Record]
     sheet: Callable[[int], Path]  # Of a step.
 
+    def protocols(self) -> list[Record]:
+        """Each way in which the run has been scored, in the order of their first use."""
+        found: list[Record] = []
+        for record in self.all_scores:
+            if not any(same_protocol(record["protocol"], each) for each in found):
+                found.append(record["protocol"])
+        return found
+
     def scores(self, protocol: Record | None = None) -> list[Record]:
         """The scores of one protocol, by default the latest, in order of step."""
         by_step: dict[int, Record] = {}

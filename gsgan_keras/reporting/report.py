@@ -3,6 +3,7 @@
 import base64
 import html
 import io
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from gsgan_keras.reporting import charts, diversity
 from gsgan_keras.reporting.records import Record, Recorded
 
 _MOST_PICTURES = 8
+# The folders of an absolute path, which tell of their owner. A page is made to be passed on.
+_FOLDERS = re.compile(r"(?<![\w.])(?:~|[A-Za-z]:)?[\\/]+(?:[^\\/]+[\\/]+)*(?=[^\\/])")
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em; color: #222 }
 img { max-width: 100% } figure { margin: 0 } figure img { image-rendering: pixelated; width: 100% }
@@ -33,7 +36,9 @@ def _image(png: bytes, description: str) -> str:
 
 def _table(rows: Iterable[Sequence[Any]], headings: Sequence[str] = ()) -> str:
     def row(cells: Sequence[Any], tag: str) -> str:
-        texts = (f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells)
+        texts = (
+            f"{cell:.4g}" if isinstance(cell, float) else _FOLDERS.sub("…/", str(cell)) for cell in cells
+        )
         return "<tr>" + "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts) + "</tr>"
 
     return f"<table>{row(headings, 'th') if headings else ''}{''.join(row(cells, 'td') for cells in rows)}</table>"
@@ -67,18 +72,17 @@ def _samples(run: Recorded) -> str:
 
 
 def _scores(records: Sequence[Record]) -> str:
-    metrics = [name for name in SCORES if name in records[-1]]
+    metrics = [name for name in SCORES if any(name in record for record in records)]
     rows = ([record["step"], *(record.get(name, "") for name in metrics)] for record in records)
     return (
-        "<h2>Scores</h2>"
-        + _chart({SCORES[name].title: _lines(records, [name]) for name in metrics})
+        _chart({SCORES[name].title: _lines(records, [name]) for name in metrics})
         + _table(rows, ["step", *metrics])
         + f"<h3>Protocol</h3>{_table(records[-1]['protocol'].items())}"
     )
 
 
 def page(run: Recorded) -> str:
-    losses, samples, scores = run.losses, run.samples, run.scores()
+    losses, samples = run.losses, run.samples
     title = html.escape(run.path.resolve().name)
     parts = [f"<h1>{title}</h1>"]
     if losses:
@@ -87,7 +91,8 @@ def page(run: Recorded) -> str:
         )
     if samples and (warning := diversity.warning(samples[-1]["step"], samples[-1]["diversity"])):
         parts.append(f'<p class="warning">{console.spelled(warning)}</p>')
-    parts += [_samples(run), _scores(scores) if scores else ""]
+    parts += [_samples(run), "<h2>Scores</h2>" * bool(run.all_scores)]
+    parts += [_scores(run.scores(protocol)) for protocol in run.protocols()]
     if losses:
         main = ["d_loss", "g_loss", "d_real", "d_fake"]
         terms = [name for name in losses[-1] if name not in ("kind", "step", "seconds", "loss", *main)]

@@ -12,7 +12,8 @@ from gsgan_keras import console, files
 from gsgan_keras.errors import UserError
 from gsgan_keras.labels import Domains, LabelSet
 from gsgan_keras.models.base import OPTIONAL_STATE, Model
-from gsgan_keras.runs.folder import RunFolder
+from gsgan_keras.names import abridge
+from gsgan_keras.runs.folder import RunFolder, step_of
 
 Arrays = dict[str, np.ndarray]
 _DAMAGE = (OSError, ValueError, EOFError, RuntimeError, SyntaxError, zipfile.BadZipFile, zlib.error)
@@ -29,21 +30,32 @@ def diverged(model: Model, what: str) -> UserError:
     )
 
 
-def save(model: Model, path: Path) -> None:
-    """Writes a checkpoint atomically, one array at a time. A state that isn't finite is refused."""
+def save(model: Model, path: Path, only_sampler: bool = False) -> bool:
+    """Writes a checkpoint atomically, one array at a time. A state that isn't finite is refused.
+
+    Returns False if an earlier file there can't be replaced, as on Windows while another program has it open.
+    """
+    state = model.state()
+    if only_sampler:
+        wanted = {id(each) for each in (model.step_count, *model.sampler.variables)}
+        state = {name: variable for name, variable in state.items() if id(variable) in wanted}
     try:
         with files.atomic(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-            for name, variable in model.state().items():
+            for name, variable in state.items():
                 array = np.asarray(variable.numpy())
                 if not np.isfinite(array).all():
                     raise diverged(model, name)
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array, allow_pickle=False)
     except OSError as error:
+        if isinstance(error, PermissionError) and error.filename2 and path.exists():
+            console.say(f"{path} is open in another program, so it stays as it was.", warning=True)
+            return False
         raise UserError(
             f"Can't write {path}: {error.strerror}. Earlier checkpoints are untouched: "
             "make room, and run the same command again."
         ) from None
+    return True
 
 
 def read(path: Path, with_optimizers: bool = True) -> Arrays:
@@ -85,6 +97,27 @@ def read_newest(folder: RunFolder, with_optimizers: bool = True) -> tuple[Arrays
     )
 
 
+def read_chosen(folder: RunFolder, checkpoint: str | int) -> Arrays:
+    """The state that is "last", "best" or of a step, without optimizers.
+
+    At the step of a sheet, only the sampler may have been kept. The rest is then from the nearest checkpoint.
+    """
+    if checkpoint == "last":
+        return read_newest(folder, with_optimizers=False)[0]
+    if (checkpoint == "best" or str(checkpoint).isdecimal()) and folder.checkpoint(checkpoint).exists():
+        return read(folder.checkpoint(checkpoint), with_optimizers=False)
+    sheets, whole = {str(step_of(path)): path for path in folder.sheet_weights()}, folder.saved_steps()
+    if whole and (path := sheets.get(str(checkpoint))):
+        nearest, sampler = min(whole, key=lambda each: abs(step_of(each) - step_of(path))), read(path)
+        live = {name.removeprefix("average_"): array for name, array in sampler.items()}
+        return read(nearest, with_optimizers=False) | live | sampler
+    steps = map(str, sorted({*map(step_of, whole), *map(int, sheets)}, reverse=True))
+    kept = ["last", *["best"] * folder.checkpoint("best").exists(), *steps]
+    raise UserError(
+        f"{folder.path} has no checkpoint {checkpoint!r}. Choose from: {abridge(kept, limit=40)}."
+    )
+
+
 def _under_our_names(arrays: Mapping[str, np.ndarray], model: Model) -> Arrays:
     """Keras gives a `Sequential`'s weights other paths once it is rebuilt. They are then matched by order."""
     renamed, state = dict(arrays), model.state()
@@ -113,18 +146,18 @@ def restore(model: Model, arrays: Mapping[str, np.ndarray], origin: Path) -> Non
         variable.assign(arrays[name].astype(variable.dtype))
 
 
-def init_from(model: Model, run_dir: str | Path) -> None:
+def init_from(model: Model, run_dir: str | Path, checkpoint: str | int = "last") -> None:
     """Starts a model's networks from another run's, for fine-tuning. The step and optimizers stay new.
 
     The classes or domains may differ. Each takes the weights of the one that has its name there, or its
-    number if either model's labels have no names. Any other starts anew.
+    number if either model's labels have no names. Any other starts anew. `checkpoint` is as for `load_run`.
 
     Example:
         >>> gs.init_from(gan, "runs/cifar100_cgan")
     """
     folder = RunFolder(run_dir)
     theirs = Domains([LabelSet(**each["labels"]) for each in folder.read_manifest()["datasets"]])
-    arrays = _under_our_names(read_newest(folder, with_optimizers=False)[0], model)
+    arrays = _under_our_names(read_chosen(folder, checkpoint), model)
     networks = (*model.networks, model.sampler)
     axes = {id(each.weight): each for network in networks for each in model.label_axes(network)}
     weights, values = {id(each) for network in networks for each in network.weights}, []

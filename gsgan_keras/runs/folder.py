@@ -1,6 +1,7 @@
 """The layout of a run folder, and its manifest. docs/runs.md describes the format."""
 
 import contextlib
+import itertools
 import json
 import shutil
 from collections.abc import Iterator, Mapping
@@ -16,6 +17,16 @@ FORMAT = 1
 _MANIFEST_KEYS = {"format", "model", "datasets", "settings", "fixed"}
 
 
+def step_of(path: Path) -> int:
+    return int(path.stem.removeprefix("step-"))
+
+
+def _by_step(folder: Path) -> list[Path]:
+    return sorted(
+        (path for path in folder.glob("step-*.npz") if path.stem[5:].isdecimal()), key=step_of, reverse=True
+    )
+
+
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
@@ -26,6 +37,15 @@ class RunFolder:
         self.tensorboard = self.path / "tensorboard"
         self.report = self.path / "report.html"
         self.examples = self.path / "examples.npz"
+        self._lock = self.path / ".lock"
+        self._contents = (
+            self.checkpoints,
+            self.samples,
+            self.history,
+            self.tensorboard,
+            self.report,
+            self.examples,
+        )
 
     def read_manifest(self) -> dict[str, Any]:
         if not self.manifest.is_file():
@@ -50,12 +70,15 @@ class RunFolder:
 
     def saved_steps(self) -> list[Path]:
         """The checkpoints other than the best, newest first."""
-        found = [path for path in self.checkpoints.glob("step-*.npz") if path.stem[5:].isdigit()]
-        return sorted(found, key=lambda path: int(path.stem[5:]), reverse=True)
+        return _by_step(self.checkpoints)
+
+    def sheet_weights(self) -> list[Path]:
+        """The sampler's weights behind each sheet, newest first."""
+        return _by_step(self.samples)
 
     def milestones(self) -> list[Path]:
         """The oldest checkpoint of each stretch that starts at step 1,000, 2,000, 4,000 and so on."""
-        oldest = {(int(path.stem[5:]) // 1000).bit_length(): path for path in self.saved_steps()}
+        oldest = {(step_of(path) // 1000).bit_length(): path for path in self.saved_steps()}
         return [path for stretch, path in oldest.items() if stretch]
 
     def checkpoint(self, step: int | str) -> Path:
@@ -81,13 +104,23 @@ class RunFolder:
                 "Use the same ones to resume it, or choose another `run_dir`."
             )
 
+    def refuse_links(self) -> None:
+        """In a folder from someone else, a link would have us write to any file, or show it in the report."""
+        for part in (self.manifest, self._lock, *self._contents):
+            for path in itertools.chain([part], part.glob("*")):
+                if path.is_symlink():
+                    raise UserError(
+                        f"{path} is a link, and a run stays inside its folder. Replace it by a copy."
+                    )
+
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Holds the folder for this process. The operating system lets go if the process dies."""
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"{self.path} is a file. Choose a folder for `run_dir`.")
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock")
+        self.refuse_links()
+        lock = filelock.FileLock(self._lock)
         try:
             lock.acquire(timeout=0)
         except filelock.Timeout:
@@ -95,15 +128,9 @@ class RunFolder:
                 f"Another process is training in {self.path}. Stop it, or choose another `run_dir`."
             ) from None
         try:
-            ours = (
-                self.checkpoints,
-                self.samples,
-                self.history,
-                self.tensorboard,
-                self.report,
-                self.examples,
-            )
-            if not self.manifest.exists() and (taken := [path.name for path in ours if path.exists()]):
+            if not self.manifest.exists() and (
+                taken := [each.name for each in self._contents if each.exists()]
+            ):
                 raise UserError(
                     f"{self.path} has {taken[0]} but no run.json, so it is not a run. Choose another `run_dir`."
                 )

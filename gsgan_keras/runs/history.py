@@ -1,5 +1,6 @@
 """A run's measurements over steps, kept as JSON lines and mirrored for TensorBoard."""
 
+import contextlib
 import json
 import time
 from typing import Any
@@ -19,7 +20,8 @@ def read(folder: RunFolder, kind: str) -> list[Record]:
         for line in lines:
             try:
                 record = json.loads(line)
-            except ValueError:  # Cut short by a crash.
+                _ = record["kind"], record["step"]
+            except (ValueError, KeyError, TypeError):  # Cut short by a crash.
                 continue
             if record["kind"] == "start":
                 records = [kept for kept in records if kept["step"] <= record["step"]]
@@ -37,20 +39,18 @@ def recorded(folder: RunFolder) -> Recorded:
 
 
 def write_report(folder: RunFolder) -> None:
-    with files.atomic(folder.report) as scratch:
+    # On Windows, a page that another program has open can't be replaced. The next update will be.
+    with contextlib.suppress(PermissionError), files.atomic(folder.report) as scratch:
         scratch.write_text(report.page(recorded(folder)), encoding="utf-8", errors="replace")
 
 
 def append(folder: RunFolder, kind: str, step: int, **values: Any) -> None:
     """Adds a record. Its floats go to TensorBoard too."""
     folder.path.mkdir(parents=True, exist_ok=True)
-    with folder.history.open("a", encoding="utf-8") as file:
-        # A start follows a crash, perhaps in the middle of a line.
-        file.write(
-            "\n" * (kind == "start" and file.tell() > 0)
-            + json.dumps({"kind": kind, "step": step, **values})
-            + "\n"
-        )
+    with folder.history.open("a+b") as file:
+        file.seek(max(file.tell() - 1, 0))
+        torn = file.read(1) not in (b"", b"\n")  # A crash may have cut the last line short.
+        file.write(b"\n" * torn + json.dumps({"kind": kind, "step": step, **values}).encode() + b"\n")
     if kind == "start":
         _write_event(folder, step, new_file=True, session_log={"status": "START"})
     elif scalars := [

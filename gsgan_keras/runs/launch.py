@@ -2,23 +2,69 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Sequence
 
 import keras
 
-from gsgan_keras import backend, console
-from gsgan_keras.models.settings import Settings
-from gsgan_keras.runs import callbacks, checkpoints
+from gsgan_keras import backend, console, pretrained
+from gsgan_keras.data import ImageSet
+from gsgan_keras.errors import UserError
+from gsgan_keras.names import abridge, counted
+from gsgan_keras.runs import callbacks, checkpoints, resources
 from gsgan_keras.runs.folder import RunFolder
+from gsgan_keras.runs.resolving import Resolved, free_name
 
 
-def train(settings: Settings, given: Sequence[str]) -> None:
-    """Trains or resumes a run. `given` names the settings that the user chose."""
+def _refuse_stored_program(resolved: Resolved) -> None:
+    settings = resolved.settings
+    if (
+        settings.evaluate_every
+        and "feature_net" not in resolved.given
+        and pretrained.is_program(settings.feature_net)
+    ):
+        raise UserError(
+            f"{settings.run_dir} was scored with {settings.feature_net!r}, which is a program. If you trust it, pass "
+            "it again as `feature_net`. Or pass `evaluate_every=0`."
+        )
+
+
+def _contents(resolved: Resolved, sets: Sequence[ImageSet]) -> str:
+    """What tells this data from other data. If the run has learned from other data, the way to go on."""
+    settings, folder = resolved.settings, RunFolder(resolved.settings.run_dir)
+    contents = ", ".join(f"{len(each)} images ({each.fingerprint[:12]})" for each in sets)
+    if not (folder.manifest.exists() and folder.saved_steps()):
+        return contents
+    stored = folder.read_manifest()
+    if stored["fixed"].get("data", contents) == contents:
+        return contents
+    before, now = sum(map(int, re.findall(r"(\d+) images", stored["fixed"]["data"]))), sum(map(len, sets))
+    old = {name for each in stored["datasets"] for name in each["labels"]["names"]}
+    new = {name for each in sets for name in each.label_space.names}
+    changes = [f"{counted(abs(now - before), 'image')} {'more' if now > before else 'fewer'}"] * (
+        now != before
+    )
+    changes += [f"the new labels {abridge(sorted(new - old))}"] * bool(new - old)
+    changes += [f"no {abridge(sorted(old - new))}"] * bool(old - new)
+    own = [name for name in resolved.chosen if name in vars(settings) and not name.startswith("init_")]
+    command = {name: getattr(settings, name) for name in own} | {"init_from": str(folder.path)}
+    command["run_dir"] = str(free_name(folder.path))
+    raise UserError(
+        f"The data has changed since {folder.path} learned from it: it has "
+        f"{' and '.join(changes) or 'as many images, but other pixels or labels'}. To go on from the trained "
+        f"weights: gsgan train {console.arguments({k: v for k, v in command.items() if v is not None})}"
+    )
+
+
+def train(resolved: Resolved) -> None:
+    """Trains or resumes a run."""
+    settings = resolved.settings
     folder = RunFolder(settings.run_dir)
     with backend.automatic_replicas():
         replicas = backend.Replicas()
         say = console.say if replicas.is_chief else lambda text: None
         settings.check()
+        _refuse_stored_program(resolved)
         if replicas.is_chief and folder.path.exists():
             with folder.claimed():
                 folder.refuse_contradictions({k: v for k, v in settings.fixed().items() if v is not None})
@@ -28,11 +74,14 @@ def train(settings: Settings, given: Sequence[str]) -> None:
             say(f"{source}: {each.describe()}")
         found = sets[0].preprocessing
         settings = dataclasses.replace(settings, image_size=found.image_size, channels=found.channels)
+        contents = _contents(resolved, sets)
+        needed = resources.needs(settings, resources.sizes(lambda: settings.build_networks(sets)), precision)
+        resources.require(needed, folder)
 
         keras.utils.set_random_seed(settings.seed % 2**32)
         model = settings.build(sets)
         if settings.init_from and not folder.saved_steps():
-            checkpoints.init_from(model, settings.init_from)
+            checkpoints.init_from(model, settings.init_from, settings.init_checkpoint)
     model.compile(
         loss=settings.loss,
         g_learning_rate=settings.g_learning_rate,
@@ -45,7 +94,7 @@ def train(settings: Settings, given: Sequence[str]) -> None:
     watchers = [
         callbacks.Progress(),
         callbacks.Logs(folder.path, settings.log_every),
-        callbacks.Samples(folder.path, settings.sample_every),
+        callbacks.Samples(folder.path, settings.sample_every, settings.keep_milestones),
     ]
     if 0 < settings.evaluate_every <= settings.steps:
         watchers.append(
@@ -54,10 +103,9 @@ def train(settings: Settings, given: Sequence[str]) -> None:
                 feature_net=settings.feature_net, count=settings.evaluate_count,
             )
         )  # fmt: skip
-    contents = ", ".join(f"{len(each)} images ({each.fingerprint[:12]})" for each in sets)
     checkpoint = callbacks.Checkpoint(
         folder.path, settings.checkpoint_every, settings.checkpoint_minutes, settings.keep_checkpoints,
-        milestones=settings.keep_milestones, settings={**vars(settings), "given": given},
+        milestones=settings.keep_milestones, settings={**vars(settings), "given": resolved.chosen},
         fixed={**settings.fixed(), "data": contents},
     )  # fmt: skip
 

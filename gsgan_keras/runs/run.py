@@ -51,7 +51,7 @@ def load_run(run_dir: str | Path, checkpoint: str | int = "last", precision: str
 
     Args:
         run_dir: The run folder.
-        checkpoint: "last", "best" or a step.
+        checkpoint: "last", "best", or the step of a checkpoint or of a sheet.
         precision: "auto" computes as the run was trained if this machine is fast at that; or "float32".
 
     Example:
@@ -61,16 +61,7 @@ def load_run(run_dir: str | Path, checkpoint: str | int = "last", precision: str
     importlib.import_module("gsgan_keras.public")  # It registers the classes that runs name.
     folder = RunFolder(run_dir)
     manifest = folder.read_manifest()
-    if checkpoint == "last":
-        arrays, _ = checkpoints.read_newest(folder, with_optimizers=False)
-    elif (checkpoint == "best" or str(checkpoint).isdecimal()) and folder.checkpoint(checkpoint).exists():
-        arrays = checkpoints.read(folder.checkpoint(checkpoint), with_optimizers=False)
-    else:
-        kept = [str(int(path.stem[5:])) for path in folder.saved_steps()]
-        kept += ["best"] * folder.checkpoint("best").exists()
-        raise UserError(
-            f"{folder.path} has no checkpoint {checkpoint!r}. Choose from: {', '.join(['last', *kept])}."
-        )
+    arrays = checkpoints.read_chosen(folder, checkpoint)
     config = manifest["model"]
     if backend.resolve_precision(precision) == "float32":
         config = in_float32(config)

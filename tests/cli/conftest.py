@@ -13,6 +13,7 @@ def gsgan(capsys, tmp_path, monkeypatch):
     def run(*arguments, fails=False):
         status = main([str(each) for each in arguments])
         out, errors = capsys.readouterr()
+        run.errors = errors
         assert status == fails, errors
         if fails:
             assert errors.startswith("gsgan: ") and errors.count("\n") == 1, errors

@@ -23,7 +23,7 @@ def test_sample_writes_the_same_images_in_every_form(gsgan, gan_run, tmp_path):
         gs.load_run(gan_run).model.render(saved["latents"], saved["labels"]), saved["images"]
     )
     gsgan(*sample, "--count=2", "--batch_size=1", "--out=few")
-    assert sorted(path.name for path in (tmp_path / "few").iterdir()) == [
+    assert sorted(path.name for path in (tmp_path / "few").glob("[!.]*")) == [
         "000000_T-shirt_top.png",
         "000001_Trouser.png",
     ]
@@ -96,7 +96,7 @@ def test_resuming_refuses_other_flags_and_other_data_but_takes_more_steps(gsgan,
     assert "g_spectral_norm was True" in gsgan("train", *TINY_GAN, run, fails=True)
     assert "model was 'gan'" in gsgan("train", "--data=builtin:fashion", "--model=stargan", run, fails=True)
     np.savez(tmp_path / "other.npz", images=random_images(20, 32, 1), labels=np.arange(20) % 10)
-    assert "data was" in gsgan(*same, "--data=other.npz", fails=True)
+    assert "5,980 images fewer and the new labels 0, 1" in gsgan(*same, "--data=other.npz", fails=True)
     assert "Resuming at step 2" in gsgan("train", run, "--steps=3")
     assert gs.load_run(tmp_path / "run").model.step == 3
 

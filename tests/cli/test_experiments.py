@@ -27,7 +27,7 @@ def test_it_trains_compares_resumes_and_notices_other_data(feature_net, tmp_path
 
     np.savez(tmp_path / "data.npz", images=255 - images, labels=labels)
     refused = start(*command, cwd=tmp_path)
-    assert "other settings: data was" in refused.communicate()[1] and refused.returncode == 1
+    assert "but other pixels or labels" in refused.communicate()[1] and refused.returncode == 1
 
 
 def test_a_subset_larger_than_the_data_is_refused(tmp_path):

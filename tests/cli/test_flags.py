@@ -15,7 +15,7 @@ def parsed(*arguments):
     values = flags.FlagValues()
     train.define_flags(values)
     values(["train", *flagfiles.expand(arguments)])
-    return resolve({name: values[name].value for name in values if values[name].present})[0]
+    return resolve({name: values[name].value for name in values if values[name].present}).settings
 
 
 @pytest.mark.parametrize(

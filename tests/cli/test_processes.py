@@ -29,6 +29,17 @@ from tests.support import (
 
 LIGHT_GAN = [*TINY_GAN, "--shortcut=sngan", "--average_decay=0"]
 LIGHT_STARGAN = [*TINY_STARGAN, "--n_critic=2"]
+# Large enough for the fused kernels, Winograd's algorithm and the convolutions that are matrix products.
+TUNED = ["--data=builtin:fashion", "--precision=float32", "--n_critic=1"]
+TUNED_GAN = [*TUNED, "--conditional", "--width=128", "--d_width=16", "--batch_size=4"]
+TUNED_STARGAN = [
+    *TUNED,
+    "--model=stargan",
+    "--width=64",
+    "--d_width=8",
+    "--residual_blocks=1",
+    "--batch_size=8",
+]
 
 
 def newest(folder):
@@ -62,12 +73,12 @@ def wait_for_progress(folder, process):
 @pytest.mark.parametrize(
     ("flags", "kills"),
     [
-        (LIGHT_GAN, 2),
-        (LIGHT_STARGAN, 1),
-        pytest.param(TINY_GAN, 20, marks=pytest.mark.slow),
+        (TUNED_GAN, 2),
+        (TUNED_STARGAN, 1),
+        pytest.param([f"--flagfile={ROOT}/configs/quickstart.cfg"], 10, marks=pytest.mark.slow),
         pytest.param(LIGHT_STARGAN, 20, marks=pytest.mark.slow),
     ],
-    ids=["gan", "stargan", "gan-20", "stargan-20"],
+    ids=["gan", "stargan", "quickstart-10", "stargan-20"],
 )
 def test_kills_at_any_moment_change_nothing(flags, kills, tmp_path):
     command, folder = ["train.py", *flags, f"--steps={8 * kills + 8}"], tmp_path / "killed"
@@ -89,6 +100,20 @@ def test_kills_at_any_moment_change_nothing(flags, kills, tmp_path):
     assert errors == ""  # No log noise.
     assert_identical(newest(folder), newest(tmp_path / "whole"))
     assert not list(folder.glob("**/.partial-*"))
+
+
+def test_a_pipe_that_closes_leaves_a_checkpoint_and_sigterm_no_partial_file(tmp_path):
+    process = start("train.py", *LIGHT_GAN, f"--run_dir={tmp_path}/run")
+    next(line for line in process.stdout if line.startswith("Training"))
+    process.stdout.close()
+    assert (process.wait(timeout=200), process.stderr.read(), saved_step(tmp_path / "run")) == (141, "", 1)
+
+    sample = ["sample", f"--run_dir={tmp_path}/run", "--count=100000", f"--out={tmp_path}/out.npz"]
+    process = start("-c", "import gsgan_launcher; gsgan_launcher.main()", *sample)
+    wait_until(lambda: any(tmp_path.glob(".partial-*")), process)
+    process.terminate()
+    process.communicate(timeout=100)
+    assert (process.returncode, [path.name for path in tmp_path.iterdir()]) == (143, ["run"])
 
 
 def test_sigterm_saves_and_a_second_process_is_refused(gsgan, tmp_path):

@@ -1,6 +1,7 @@
 """What a SavedModel holds, and what its signatures accept."""
 
 import io
+import math
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from gsgan_keras.data import Preprocessing
 from gsgan_keras.data.decoding import decode
-from gsgan_keras.export import web
+from gsgan_keras.export import uploads
 from tests import support
 from tests.export import checks
 
@@ -116,7 +117,8 @@ FILES = {
     **{f"jpeg-{mode}": photo(mode, "JPEG", quality=95) for mode in ("RGB", "L", "CMYK")},
     **{f"exif-{n}": photo("RGB", "JPEG", orientation=n, byte_order="<>"[n % 2]) for n in range(1, 9)},
     "bmp": photo("RGB", "BMP"),
-    "gif": photo("RGB", "GIF"),
+    "lossy": photo("RGB", "WEBP", quality=100),
+    "webp-RGBA": photo("RGBA", "WEBP", lossless=True, exif=b"Exif"),
     "webp": photo("RGB", "WEBP", lossless=True),
     "small": photo("RGB", "PNG", (9, 13)),
 }
@@ -126,5 +128,23 @@ FILES = {
 @pytest.mark.parametrize("name", FILES)
 def test_a_file_is_prepared_as_the_training_images_were(name, channels):
     preprocessing = Preprocessing(32, channels, crop_fraction=0.8)
-    ours = web.prepared(tf.constant(FILES[name]), (32, 32, channels), 0.8).numpy()
+    ours = uploads.prepared(tf.constant(FILES[name]), (32, 32, channels), 0.8).numpy()
     assert checks.largest_error(ours, prepared(FILES[name], preprocessing)) <= 2
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_the_pixel_limit_is_judged_on_the_header(name, monkeypatch):
+    pixels = math.prod(Image.open(io.BytesIO(FILES[name])).size)
+    monkeypatch.setattr(uploads, "MAX_PIXELS", pixels)
+    uploads.prepared(tf.constant(FILES[name]), (32, 32, 3), 1.0)
+    monkeypatch.setattr(uploads, "MAX_PIXELS", pixels - 1)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="pixels"):
+        uploads.prepared(tf.constant(FILES[name]), (32, 32, 3), 1.0)
+
+
+def test_a_served_upload_past_the_limit_or_of_unknown_size_is_refused_undecoded(star):
+    png = photo("RGB", "PNG")
+    huge = png[:16] + (30_000).to_bytes(4) * 2 + png[24:]  # The decoder would complain of its checksum.
+    for file, message in ((huge, "over 64,000,000 pixels"), (photo("RGB", "GIF"), "format must be")):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+            star.served("png", image_bytes=[file], target=TARGET)

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -14,7 +15,7 @@ import tensorflow as tf
 import gsgan_keras as gs
 from gsgan_keras.runs import history
 from gsgan_keras.runs.folder import RunFolder
-from tests.support import assert_identical, random_images, small_gan, small_stargan, state
+from tests.support import assert_identical, random_images, small_gan, small_networks, small_stargan, state
 
 IMAGES, LABELS = random_images(10), np.arange(10) % 3
 
@@ -121,12 +122,22 @@ def test_a_checkpoint_that_holds_a_pickle_is_not_unpickled(folder, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("number", "exit"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)]
+    ("number", "exit"),
+    [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit), (signal.SIGHUP, SystemExit)],
 )
-def test_a_signal_saves_and_exits(number, exit, tmp_path):
-    handler = signal.getsignal(number)
+def test_a_signal_saves_and_exits(number, exit, tmp_path, request):
+    before, handler = signal.signal(number, signal.default_int_handler), signal.default_int_handler
+    request.addfinalizer(
+        lambda: signal.signal(number, before)
+    )  # The tests may have been started ignoring it.
     with pytest.raises(exit):
-        train(tmp_path, at_step(3, lambda _: os.kill(os.getpid(), number)), every=0)
+        train(
+            tmp_path,
+            at_step(3, lambda _: os.kill(os.getpid(), number)),
+            gs.callbacks.Samples(tmp_path),
+            every=0,
+        )
+    assert RunFolder(tmp_path).sheet(3).exists()
     assert kept(tmp_path) == ["step-00000003.npz"]
     assert signal.getsignal(number) is handler
 
@@ -228,3 +239,55 @@ def test_checkpoints_at_doubling_steps_outlive_the_newer_ones(milestones, expect
     for step in (400, 1000, 1500, 2300, 3000, 4000, 5000, 7999, 8000, 9000, 10_000):
         checkpoint.act(step)
     assert kept(tmp_path) == [f"step-{step:08d}.npz" for step in expected]
+
+
+def test_a_closed_pipe_saves(tmp_path):
+    def closed(model):
+        raise BrokenPipeError(errno.EPIPE, "Broken pipe")
+
+    with pytest.raises(BrokenPipeError):
+        train(tmp_path, at_step(3, closed), every=0)
+    assert kept(tmp_path) == ["step-00000003.npz"]
+
+
+def test_a_checkpoint_that_another_program_holds_open_does_not_end_training(folder, monkeypatch):
+    replace = Path.replace
+
+    def refuse(path, *target):  # As Windows does.
+        if target and not (target[0].exists() and target[0].suffix == ".npz"):
+            return replace(path, *target)
+        raise PermissionError(errno.EACCES, "In use", str(path), None, *map(str, target))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", refuse)
+        patch.setattr(Path, "unlink", refuse)
+        assert train(folder, epochs=4, keep=1).step == 8
+    train(folder, epochs=5, keep=1)
+    assert kept(folder) == [f"step-{step:08d}.npz" for step in (6, 8, 10)]
+
+
+@pytest.mark.parametrize("kind", ["gan", "stargan"])
+def test_fine_tuning_matches_labels_by_name(kind, tmp_path):
+    def build(names, seed):
+        label_set = gs.LabelSet("classes", names=names)
+        star = kind == "stargan" and small_stargan([label_set], len(names), len(names))
+        model = star or gs.GAN(*small_networks(len(names)), 2, names=names)
+        for weight in model.trainable_weights:
+            weight.assign(np.random.default_rng(seed).normal(0, 0.1, weight.shape))
+        model.compile()
+        return model
+
+    size = 32 if kind == "stargan" else 8
+    source = train(
+        tmp_path, model=build(["cat", "dog", "eel"], 0), data=(random_images(10, size), LABELS), epochs=1
+    )
+    tuned, images = build(["ant", "cat", "dog", "eel"], 1), random_images(2, size)
+    gs.init_from(tuned, tmp_path)
+    for name in source.names:
+        found = [
+            each.translate(images, name) if kind == "stargan" else each.generate(2, name, 0)
+            for each in (source, tuned)
+        ]
+        assert np.abs(found[0].astype(int) - found[1]).max() <= 1
+    if kind == "stargan":
+        np.testing.assert_allclose(tuned.classify(images)[:, 1:], source.classify(images), atol=1e-5)

@@ -1,5 +1,6 @@
 """What a run shows of itself: scores, the best checkpoint, TensorBoard, the report and comparisons."""
 
+import io
 import re
 
 import keras
@@ -9,6 +10,7 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import gsgan_keras as gs
+from gsgan_keras import console
 from gsgan_keras.reporting import pictures
 from gsgan_keras.reporting.comparison import Comparison
 from gsgan_keras.runs import history
@@ -149,3 +151,17 @@ def test_grids_and_sheets_put_each_image_in_its_cell():
     sheet = pictures.sheet(images.reshape(2, 3, 64, 64, 3), NAMES[1:], ["a", "b", "c"])
     np.testing.assert_array_equal(np.asarray(sheet)[-64:, -64:], images[5])
     assert isinstance(sheet, Image.Image) and np.asarray(sheet)[:, :-192].min() < 100
+
+
+def test_a_name_that_no_font_has_is_shown_as_its_number():
+    images = random_images(1, 64)[None]
+    unassigned, accented = (
+        pictures.sheet(images, [name], numbers=[7]) for name in ("\u0378\u0379", "\u00e9\u0416")
+    )
+    assert unassigned == pictures.sheet(images, ["7"]) != accented
+
+
+def test_a_terminal_that_lacks_a_letter_gets_an_escape(monkeypatch):
+    monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    console.say(NAMES[2])
+    assert terminal.buffer.getvalue().decode("cp1252").strip() == "ñandú \\u732b"

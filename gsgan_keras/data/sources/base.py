@@ -13,6 +13,8 @@ from PIL import Image
 from gsgan_keras.errors import UserError
 from gsgan_keras.labels import Labels
 
+EVERY_FILE = "*"  # As a split: all of them, and the images outside them too.
+
 
 class Item(NamedTuple):
     """One image. `open`, which any thread may call, gives its file or an `L` or `RGB` picture."""
@@ -73,5 +75,5 @@ def stamp(path: Path) -> str:
 
 def refuse_split(title: str, split: str | None) -> None:
     """For a source that has no splits."""
-    if split and split.lower() not in ("train", "all"):
+    if split and split.lower() not in ("train", "all", EVERY_FILE):
         raise UserError(f"{title} has no split {split!r}: it is one set of images. Leave out `split`.")

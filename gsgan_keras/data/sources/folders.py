@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gsgan_keras.data.sources import layout, papers
-from gsgan_keras.data.sources.base import Item, Source, refuse_split, spread
+from gsgan_keras.data.sources.base import EVERY_FILE, Item, Source, refuse_split, spread
 from gsgan_keras.data.sources.layout import Folder
 from gsgan_keras.data.sources.tree import Entry, Tree
 from gsgan_keras.errors import UserError
@@ -88,7 +88,7 @@ class FolderSource(Source):
     def _celeba_partition(self, split: str | None) -> np.ndarray | None:
         """Whether each image, in sorted order, is in the chosen split."""
         table = self._companion(papers.CELEBA_PARTITION, self._tree.images[0].name)
-        if not table or (split or "").lower() == "all":
+        if not table or (split or "").lower() in ("all", EVERY_FILE):
             return None
         return papers.celeba_partition(*table, (entry.name for entry in self._tree.images), split, self.notes)
 

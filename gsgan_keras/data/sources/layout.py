@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 
+from gsgan_keras.data.sources.base import EVERY_FILE
 from gsgan_keras.errors import UserError
 from gsgan_keras.names import counted
 
@@ -24,7 +25,7 @@ def role_of(name: str) -> str | None:
 
 def pick_split(title: str, available: Collection[str], split: str | None, notes: list[str]) -> set[str]:
     """The splits to use: by default the training one. The choice is added to `notes`."""
-    if split and split.lower() == "all":
+    if split and split.lower() in ("all", EVERY_FILE):
         return set(available)
     if not split and len(available) == 1:
         if role_of(only := min(available)) != "train":
@@ -74,7 +75,7 @@ def choose_folders(
         depth += 1
     splits = _splits_among(children)
     outside = sum(count for folder, count in images_in.items() if len(folder) <= depth)
-    if not splits or (len(splits) == 1 and outside):
+    if not splits or split == EVERY_FILE or (len(splits) == 1 and outside):
         return None
     chosen = pick_split(title, set(splits.values()), split, notes)
     if outside:

@@ -90,11 +90,14 @@ class Tree(ExitStack):
             yield from self._sort_out("", normalize(root.name), "", os.fspath(root))
 
     def _walk(self, path: str, folder: str, ancestors: tuple[Path, ...]) -> Iterator[Entry]:
+        is_run = all(Path(path, name).exists() for name in ("run.json", "history.jsonl"))
+        if is_run and folder:  # Its sheets are not data, and they change as it trains.
+            return
         self.folders.add(folder)
         subfolders, archives = [], []
         with os.scandir(path) as children:
             for child in children:
-                if _is_litter(child.name):
+                if _is_litter(child.name) or (is_run and child.name == "samples"):
                     continue
                 name = normalize(child.name)
                 try:

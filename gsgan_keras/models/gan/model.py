@@ -230,7 +230,11 @@ class GAN(Model):
     ) -> Preview:
         """A labelled row for each of `classes`, each image from a latent of its own."""
         images = self.generate(len(classes) * columns, np.repeat(classes, columns), seed, truncation)
-        return Preview(images.reshape(-1, columns, *images.shape[1:]), [self.names[each] for each in classes])
+        return Preview(
+            images.reshape(-1, columns, *images.shape[1:]),
+            [self.names[each] for each in classes],
+            numbers=classes,
+        )
 
     def preview(self, examples: Sequence[np.ndarray]) -> Preview:
         if not self.num_classes:

@@ -216,14 +216,18 @@ class StarGAN(Model):
             dataset, label = self.domains.locate(domain)
             if not self.domains.label_sets[dataset].rivals(label):
                 targets[:, domain] = logits[:, domain] <= 0
-            columns.append(self.translate(images, targets))
+            columns.append(self._translate(images, targets))
         headings = ["Input", *(self.names[domain] for domain in domains)]
-        return Preview(np.stack(columns, axis=1), headings=headings, groups=np.stack(columns[1:]))
+        return Preview(
+            np.stack(columns, axis=1), headings=headings, numbers=domains, groups=np.stack(columns[1:])
+        )
 
     def preview(self, examples: Sequence[np.ndarray]) -> Preview:
         rows = max(2, 10 // len(examples))
         chosen = [each[:: max(1, len(each) // rows)][:rows] for each in examples]
-        return self.by_domain(np.concatenate(chosen))
+        return self.by_domain(
+            np.concatenate(chosen), spread(self.domains.count, min(self.domains.count, 16)).tolist()
+        )
 
     def label_axes(self, network: keras.Model) -> list[LabelAxis]:
         if network is self.discriminator:

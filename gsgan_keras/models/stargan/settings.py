@@ -3,10 +3,11 @@
 import dataclasses
 import itertools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gsgan_keras.errors import UserError, look_up, unknown_name
 from gsgan_keras.models.settings import Role, Settings, dataset, networks, recipe
+from gsgan_keras.names import abridge
 
 if TYPE_CHECKING:
     from gsgan_keras.data import ImageSet
@@ -42,7 +43,7 @@ class StarGANSettings(Settings):
     joint_attribute_file: tuple[str, ...] = dataset(
         (), "`attribute_file` for each of them.", Role.BOOKKEEPING
     )
-    residual_blocks: int = networks(6, "The generator's residual blocks.")
+    residual_blocks: int = networks(6, "The generator's residual blocks.", most=100)
     classification_weight: float = recipe(1.0, "The weight of the domain classification loss.")
     reconstruction_weight: float = recipe(10.0, "The weight of the cycle loss.")
     identity_weight: float = recipe(
@@ -95,7 +96,7 @@ class StarGANSettings(Settings):
             counts = each.counts()
             varied = [count for count in counts.values() if 0 < count < len(each)]
             if len(varied) < (1 if each.label_space.kind == "attributes" else 2):
-                found = ", ".join(f"{name} ({count} of {len(each)} images)" for name, count in counts.items())
+                found = abridge([f"{name} ({count} of {len(each)} images)" for name, count in counts.items()])
                 raise UserError(
                     f"StarGAN needs at least two domains, but {source} has {found or 'no labels'}. "
                     "Put each domain in a folder of its own, or pass `attribute_file`."
@@ -123,19 +124,25 @@ class StarGANSettings(Settings):
 
         return [select(each) if each.label_space.kind == "attributes" else each for each in sets]
 
-    def build(self, sets: list["ImageSet"]) -> "StarGAN":
+    def build_networks(self, sets: list["ImageSet"]) -> tuple[Any, Any]:
         from gsgan_keras.labels import Domains
-        from gsgan_keras.models.stargan.model import StarGAN
         from gsgan_keras.models.stargan.networks import build_stargan_discriminator, build_stargan_generator
 
         (_, size, _, channels), domains = sets[0].images.shape, Domains([each.label_space for each in sets])
-        return StarGAN(
+        return (
             build_stargan_generator(
                 size, domains.vector_size, self.shortcut, channels, self.width, self.residual_blocks
             ),
             build_stargan_discriminator(size, domains.count, channels, self.d_width or self.width),
+        )
+
+    def build(self, sets: list["ImageSet"]) -> "StarGAN":
+        from gsgan_keras.models.stargan.model import StarGAN
+
+        return StarGAN(
+            *self.build_networks(sets),
             self.n_critic,
-            label_sets=domains.label_sets,
+            label_sets=[each.label_space for each in sets],
             classification_weight=self.classification_weight,
             reconstruction_weight=self.reconstruction_weight,
             identity_weight=self.identity_weight,

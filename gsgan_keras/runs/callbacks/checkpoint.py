@@ -1,10 +1,9 @@
 """The callback that makes a run survive."""
 
 import contextlib
-import itertools
+import errno
 import math
 import signal
-import threading
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,6 +17,7 @@ from gsgan_keras.data import Preprocessing
 from gsgan_keras.errors import UserError
 from gsgan_keras.runs import checkpoints, history, recipe
 from gsgan_keras.runs.callbacks.periodic import Periodic
+from gsgan_keras.runs.folder import step_of
 
 _EXAMPLES_PER_DATASET = 32
 
@@ -25,8 +25,8 @@ _EXAMPLES_PER_DATASET = 32
 class Checkpoint(Periodic):
     """Resumes from a run folder if it has a checkpoint, and saves to it. The same `fit` again finishes the run.
 
-    It also holds the folder against other processes; saves and exits on SIGINT and SIGTERM; and raises
-    an error, without saving, when a loss or a weight is not finite.
+    It also holds the folder against other processes; saves and exits on Ctrl-C, on SIGTERM, and when its
+    terminal or pipe is closed; and raises an error, without saving, when a loss or a weight is not finite.
 
     Args:
         run_dir: The run folder.
@@ -75,20 +75,22 @@ class Checkpoint(Periodic):
             if self.model.replicas.is_chief:
                 stack.enter_context(self.folder.claimed())
             self._open()
-            if threading.current_thread() is threading.main_thread():
-                for number in (signal.SIGINT, signal.SIGTERM):
-                    stack.callback(signal.signal, number, signal.signal(number, self._on_signal))
+            stack.enter_context(console.handling([signal.SIGINT, *console.STOP_SIGNALS], self._on_signal))
             self._held = stack.pop_all()
-        self._trained, self._saved_at = False, time.monotonic()
+        self._trained, self._first_step, self._saved_at = False, self.model.step, time.monotonic()
 
-    def __exit__(self, kind: type[BaseException] | None, *_: Any) -> None:
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: Any) -> None:
+        cut_off = isinstance(error, OSError) and error.errno in (errno.EPIPE, errno.EIO)  # Between two steps.
         with self._held:
             if kind is None:
                 self._finish()
+            elif cut_off and self.model.replicas.is_chief and self.model.step > self._first_step:
+                self.act(self.model.step)
         if kind is None and self._stop_signal:  # The script must not go on as if training had finished.
-            console.say(
-                f"Stopped at step {self.model.step}. The same command resumes from there.", warning=True
-            )
+            with contextlib.suppress(OSError):
+                console.say(
+                    f"Stopped at step {self.model.step}. The same command resumes from there.", warning=True
+                )
             interrupted = self._stop_signal == signal.SIGINT
             raise KeyboardInterrupt if interrupted else SystemExit(128 + self._stop_signal)
 
@@ -106,13 +108,13 @@ class Checkpoint(Periodic):
         fixed = self._fixed or recipe.of_fit(model, self.params)
         folder.refuse_contradictions(fixed)
         damaged: list[Path] = []
+        finished = False
         if folder.saved_steps() or history.read(folder, "checkpoint"):
             arrays, damaged = checkpoints.read_newest(folder)
             checkpoints.restore(model, arrays, folder.path)
             stored = folder.read_manifest()
-            if (
-                model.step < stored["settings"]["steps"]
-            ):  # Even a model that was stopped in this process goes on.
+            finished = model.step >= stored["settings"]["steps"]
+            if not finished:  # Even a model that was stopped in this process goes on to the same end.
                 planned = stored.get("first_step", math.inf) + self.params["length"]
                 self.params["last_step"] = min(self.params["last_step"], planned)
         newest, oldest = model.replicas.workers_maximum([model.step, -model.step])
@@ -124,6 +126,25 @@ class Checkpoint(Periodic):
             return
         for path in damaged:
             path.replace(path.with_suffix(".damaged"))
+        if finished:  # Release 0.1.0 made no such record.
+            history.append(folder, "finished", model.step)
+        self._note_raised_rate()
+        self._describe(fixed)
+        history.append(folder, "start", model.step)
+
+    def _note_raised_rate(self) -> None:
+        step, now = self.model.step, float(self.model.g_optimizer.learning_rate)
+        saves = [each for each in history.read(self.folder, "checkpoint") if each["step"] == step]
+        if saves and now > 1.1 * (before := saves[-1].get("learning_rate", now)):
+            history.append(self.folder, "finished", step)
+            console.say(
+                f"The run is longer now, so its decayed learning rate rises from {before:.2g} to {now:.2g}. Pictures "
+                f"may get worse for a while. The state of step {step:,} is kept: `checkpoint={step}`.",
+                warning=True,
+            )
+
+    def _describe(self, fixed: Mapping[str, Any]) -> None:
+        model, folder = self.model, self.folder
         architecture = keras.saving.serialize_keras_object(model)
         whole = Preprocessing(model.image_shape[0], model.image_shape[-1], None, 1.0)
         folder.write_manifest(
@@ -143,7 +164,6 @@ class Checkpoint(Periodic):
             kept = [images[:: max(1, len(images) // most)][:most] for images in self.params["examples"]]
             with files.atomic(folder.examples) as scratch:
                 np.savez_compressed(scratch, images=np.concatenate(kept))
-        history.append(folder, "start", model.step)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._trained = True
@@ -162,15 +182,22 @@ class Checkpoint(Periodic):
         """Saves the model as other callbacks have left it. `EarlyStopping` may have taken it back."""
         if self.model.replicas.is_chief and self._trained and not self._stop_signal:
             self.act(self.model.step)
+            history.append(self.folder, "finished", self.model.step)
         self.model.replicas.workers_maximum([0])  # No worker leaves before the last checkpoint is whole.
 
     def act(self, step: int) -> None:
-        checkpoints.save(self.model, self.folder.checkpoint(step))
-        history.append(self.folder, "checkpoint", step)
-        for later in itertools.takewhile(self.folder.checkpoint(step).__ne__, self.folder.saved_steps()):
-            later.replace(later.with_suffix(".undone"))
-        spared = self.folder.milestones() if self.milestones else []
-        for old in self.folder.saved_steps()[self.keep :]:
-            if old not in spared:
-                old.unlink()
+        folder = self.folder
+        checkpoints.save(self.model, folder.checkpoint(step))
+        history.append(folder, "checkpoint", step, learning_rate=float(self.model.g_optimizer.learning_rate))
+        spared = [folder.checkpoint(each["step"]) for each in history.read(folder, "finished")]
+        spared += folder.milestones() if self.milestones else []
+        spared += [path for path in folder.saved_steps() if step_of(path) <= step][: self.keep]
+        for path in folder.saved_steps():
+            with contextlib.suppress(
+                PermissionError
+            ):  # On Windows, one that is open waits until the next time.
+                if step_of(path) > step:
+                    path.replace(path.with_suffix(".undone"))
+                elif path not in spared:
+                    path.unlink()
         self._saved_at = time.monotonic()

@@ -61,8 +61,7 @@ class Evaluate(Periodic):
             and same_protocol(record["protocol"], scores["protocol"])
         ]
         best = all(sign * scores[metric] < sign * rival for rival in rivals)
-        if best:
-            checkpoints.save(self.model, self.folder.checkpoint("best"))
+        best = best and checkpoints.save(self.model, self.folder.checkpoint("best"))
         history.append(self.folder, "scores", step, **scores, best=best)
         shown = "  ".join(f"{name} {scores[name]:.4g}" for name in SCORES if name in scores)
         console.say(f"step {step:,}  {shown}{'  (best so far)' * best}")

@@ -1,7 +1,11 @@
 """Callbacks that record what a run looks like."""
 
+import bisect
 import collections
+import contextlib
+import itertools
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +13,8 @@ import numpy as np
 
 from gsgan_keras import console, files
 from gsgan_keras.reporting import diversity, pictures
-from gsgan_keras.runs import history
-from gsgan_keras.runs.callbacks.periodic import Periodic
+from gsgan_keras.runs import checkpoints, history
+from gsgan_keras.runs.callbacks.periodic import Periodic, all_finite
 
 
 class Logs(Periodic):
@@ -47,6 +51,20 @@ class Logs(Periodic):
         self._values.clear()
 
 
+def sheet_steps(last_step: int, every: int | None) -> Sequence[int]:
+    """The steps that get a sheet, beside the last."""
+    if every is not None:
+        return range(every, last_step, every) if every else ()
+    every = next(
+        each * 10**power
+        for power in itertools.count(2)
+        for each in (1, 2, 5)
+        if last_step <= 25 * each * 10**power
+    )
+    early = (100 * 4**power for power in range(10) if 100 * 4**power < every)
+    return [step for step in (*early, *range(every, last_step, every)) if step < last_step]
+
+
 class Samples(Periodic):
     """Draws the model's preview, of fixed latents or fixed images, to `samples/` and TensorBoard.
 
@@ -55,21 +73,44 @@ class Samples(Periodic):
 
     Args:
         run_dir: The run folder.
-        every: Steps between pictures.
+        every: Steps between pictures. By default, there are about 20 in a run, and more at its start.
+        weights: Whether the sampler's weights are kept beside each picture, so that any of them can be
+            opened as a checkpoint.
     """
 
-    def __init__(self, run_dir: str | Path, every: int = 500) -> None:
-        super().__init__(run_dir, every)
+    def __init__(self, run_dir: str | Path, every: int | None = None, weights: bool = True) -> None:
+        super().__init__(run_dir, 0)
+        self._interval, self.weights = every, weights
         self._was_diverse = False
 
+    def on_train_begin(self, logs: Any = None) -> None:
+        super().on_train_begin()
+        self._steps, self._drawn = sheet_steps(self.params["last_step"], self._interval), self.model.step
+
+    def passes(self, previous: int, step: int) -> bool:
+        return bisect.bisect(self._steps, step) > bisect.bisect(self._steps, previous)
+
+    def on_train_end(self, logs: Any = None) -> None:
+        if (
+            self.model.replicas.is_chief and self._drawn < self.model.step and all_finite(logs)
+        ):  # It was stopped.
+            self.act(self.model.step)
+
     def act(self, step: int) -> None:
-        preview = self.model.preview(self.params["examples"])
-        path = self.folder.sheet(step)
-        with files.atomic(path) as scratch:
-            pictures.sheet(preview.images, preview.row_labels, preview.headings).save(scratch)
-        value = diversity.diversity(
-            preview.images if preview.groups is None else preview.groups, self.params["examples"][0]
+        preview, path, self._drawn = (
+            self.model.preview(self.params["examples"]),
+            self.folder.sheet(step),
+            step,
         )
+        if self.weights:
+            checkpoints.save(self.model, path.with_suffix(".npz"), only_sampler=True)
+        with (
+            contextlib.suppress(PermissionError),
+            files.atomic(path) as scratch,
+        ):  # It may be open, on Windows.
+            pictures.sheet(*preview[:4]).save(scratch)
+        groups = preview.images if preview.groups is None else preview.groups
+        value = diversity.diversity(groups, self.params["examples"][0])
         warning = diversity.warning(step, value)
         if warning and self._was_diverse:
             console.say(warning, warning=True)

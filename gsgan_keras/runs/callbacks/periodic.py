@@ -26,13 +26,22 @@ class Periodic(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._previous_step = self.model.step
+        if self.model.replicas.is_chief:
+            self.folder.refuse_links()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         previous, step = self._previous_step, self.model.step
         self._previous_step = step
-        passed = self.every > 0 and step // self.every > previous // self.every
-        if self.model.replicas.is_chief and all_finite(logs) and (passed or self.is_due(step)):
+        if (
+            self.model.replicas.is_chief
+            and all_finite(logs)
+            and (self.passes(previous, step) or self.is_due(step))
+        ):
             self.act(step)
+
+    def passes(self, previous: int, step: int) -> bool:
+        """Whether one of its regular steps lies after `previous`, up to `step`."""
+        return self.every > 0 and step // self.every > previous // self.every
 
     def is_due(self, step: int) -> bool:
         """Whether to act between the multiples."""

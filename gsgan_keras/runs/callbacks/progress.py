@@ -1,6 +1,7 @@
 """The progress bar."""
 
 import collections
+import contextlib
 import datetime
 import time
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 import keras
 import rich.console
 import rich.progress
+
+from gsgan_keras import console
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -28,15 +31,17 @@ class Progress(keras.callbacks.Callback):
         self._printed_at = -float("inf")
 
     def __exit__(self, *_: Any) -> None:
-        if self._bar.live.is_started:
-            self._bar.stop()
+        with contextlib.suppress(OSError):  # The terminal may have been closed.
+            self._bar.live.stop()
+
+    def _say(self, text: str) -> None:
+        if self.model.replicas.is_chief:
+            console.say(text)
 
     def on_train_begin(self, logs: Any = None) -> None:
         step, last = self.model.step, self.params["last_step"]
         if step:
-            self._console.print(
-                f"Resuming at step {step:,}." if step < last else f"Already at step {step:,}."
-            )
+            self._say(f"Resuming at step {step:,}." if step < last else f"Already at step {step:,}.")
         if step < last:
             self._task = self._bar.add_task("compiling", total=last, completed=step)
             self._bar.start()
@@ -54,5 +59,5 @@ class Progress(keras.callbacks.Callback):
             )
         self._bar.update(self._task, completed=step, description=text)
         if self._bar.disable and (step == last or now - self._printed_at >= _SECONDS_BETWEEN_LINES):
-            self._console.print(text, soft_wrap=True)
+            self._say(text)
             self._printed_at = now
