@@ -14,12 +14,14 @@ from gsgan_keras.layers.shortcuts import GatedShortcut
 from gsgan_keras.layers.spectral_normalization import SpectralNormalization
 from gsgan_keras.models.gan.model import GAN
 from gsgan_keras.models.gan.networks import build_discriminator, build_generator
+from gsgan_keras.models.gan.pretrained import build_pretrained_discriminator
 from gsgan_keras.models.stargan.model import StarGAN
 from gsgan_keras.models.stargan.networks import build_stargan_discriminator, build_stargan_generator
 from gsgan_keras.runs import callbacks
 from gsgan_keras.runs.checkpoints import init_from
+from gsgan_keras.runs.launch import train
 from gsgan_keras.runs.run import load_run
-from gsgan_keras.training.augmentation import DiffAugment
+from gsgan_keras.training.augmentation import AdaptiveAugment, DiffAugment
 from gsgan_keras.training.losses import AdversarialLoss
 from gsgan_keras.training.regularizers import Consistency, CriticPass, LeCam, Regularizer
 from gsgan_keras.training.schedules import LinearDecay

@@ -18,7 +18,7 @@ from gsgan_keras.training.feeds import Rows
 
 ROOT = Path(__file__).parent.parent
 ON_JAX = keras.backend.backend() == "jax"
-TINY_GAN = ["--data=builtin:fashion", "--conditional", "--width=4", "--batch_size=4"]
+TINY_GAN = ["--data=builtin:fashion", "--conditional", "--discriminator=paper", "--width=4", "--batch_size=4"]
 TINY_STARGAN = [
     "--data=builtin:fashion",
     "--model=stargan",

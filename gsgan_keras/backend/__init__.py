@@ -31,6 +31,7 @@ leaky_relu = _seam.leaky_relu
 on_cpu_kernels = _seam.on_cpu_kernels
 prefers_broadcasts = _seam.prefers_broadcasts
 repeat = _seam.repeat
+replica_count = _seam.replica_count
 replica_mean = _seam.replica_mean
 
 POLICIES = {"float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}

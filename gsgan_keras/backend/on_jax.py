@@ -124,6 +124,10 @@ def leaky_relu(x: jax.Array, slope: float) -> jax.Array:
     return jnp.where(x > 0, x, x * slope)
 
 
+def replica_count() -> int:
+    return 1
+
+
 def replica_mean(x: jax.Array) -> jax.Array:
     return x
 

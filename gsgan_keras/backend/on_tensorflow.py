@@ -112,7 +112,7 @@ def gradients(loss: Function, variables: Sequence[keras.Variable]) -> tuple[list
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(sources)
         value, extras = loss()
-        value /= tf.distribute.get_strategy().num_replicas_in_sync  # Optimizers sum over replicas.
+        value /= replica_count()  # Optimizers sum over replicas.
     found = tape.gradient(value, sources)
     if all(gradient is None for gradient in found):
         raise UserError("No gradient reaches the network. Is the augmentation layer differentiable?")
@@ -126,7 +126,7 @@ def apply_gradients(
     optimizer: keras.Optimizer, found: list[tf.Tensor], variables: Sequence[keras.Variable]
 ) -> None:
     # XLA may fuse each replica's update differently, and rounding would then part their weights.
-    apart = tf.distribute.get_strategy().num_replicas_in_sync > 1 and not tf.executing_eagerly()
+    apart = replica_count() > 1 and not tf.executing_eagerly()
     with tf.xla.experimental.jit_scope(compile_ops=False) if apart else contextlib.nullcontext():
         optimizer.apply(found, variables)
 
@@ -146,6 +146,10 @@ def replica_mean(x: tf.Tensor) -> tf.Tensor:
     if context is None or context.num_replicas_in_sync == 1:
         return x
     return context.all_reduce("SUM", x) / context.num_replicas_in_sync
+
+
+def replica_count() -> int:
+    return tf.distribute.get_strategy().num_replicas_in_sync
 
 
 def repeat(update: Function, inputs: Sequence[Any]) -> Any:
@@ -242,7 +246,7 @@ class Replicas:
         if not self._several_workers:
             return list(values)
         try:
-            return self._gather(tf.constant([values], "int64")).numpy().max(axis=0).tolist()
+            return self._gather(tf.constant([list(map(int, values))], "int64")).numpy().max(axis=0).tolist()
         except tf.errors.OpError as error:
             raise self._explained(error) from None
 

@@ -41,7 +41,12 @@ def start_backend() -> None:
 
 def define_run_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("run_dir", None, "The folder of a training run.", values)
-    flags.DEFINE_string("checkpoint", "last", "Which checkpoint: last, best or a step.", values)
+    flags.DEFINE_string(
+        "checkpoint",
+        "auto",
+        "last, best or a step. auto is the best if the run had --prefer_best, else the last.",
+        values,
+    )
 
 
 def define_precision_flag(

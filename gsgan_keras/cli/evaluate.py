@@ -20,7 +20,13 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("real", None, f"The real images ({SOURCES}), or an .npz of mu and sigma.", values)
     common.define_run_flags(values)
     flags.DEFINE_string("fake", None, "In place of --run_dir: images or statistics, as for --real.", values)
-    common.define_count(values, "count", 50_000, "The most images from each side.", least=2)
+    common.define_count(
+        values,
+        "count",
+        None,
+        "The most images from each side. By default 50,000, but fewer samples for under 10,000 real images.",
+        least=2,
+    )
     flags.DEFINE_string(
         "feature_net",
         "inception",

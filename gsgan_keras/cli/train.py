@@ -1,6 +1,7 @@
 """Usage: gsgan train --data=SOURCE [--run_dir=FOLDER] [--flag=value ...]
 
-Trains a GAN or a StarGAN. The same command again resumes the run.
+Trains a GAN or a StarGAN. The same command again resumes the run. A GAN with the pretrained
+discriminator plans its own size, widths, batch, rates and scores, and trains for 20 minutes.
 """
 
 import typing
@@ -44,4 +45,4 @@ def run(values: flags.FlagValues) -> None:
     common.start_backend()
     from gsgan_keras.runs import launch
 
-    launch.train(resolved)
+    launch.run(resolved)

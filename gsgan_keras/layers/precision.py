@@ -9,7 +9,7 @@ from gsgan_keras.layers.structure import all_layers
 
 
 def in_float32(config: Any) -> Any:
-    """A serialized Keras object, with every mixed-precision policy replaced by float32."""
+    """A serialized Keras object, with every 16-bit policy and type replaced by float32."""
     if isinstance(config, list | tuple):
         return type(config)(map(in_float32, config))
     if not isinstance(config, dict):
@@ -17,7 +17,7 @@ def in_float32(config: Any) -> Any:
     if config.get("class_name") == "DTypePolicy":
         return {**config, "config": {"name": "float32"}}
     return {
-        key: "float32" if key == "dtype" and str(value).startswith("mixed_") else in_float32(value)
+        key: "float32" if key == "dtype" and str(value).endswith("float16") else in_float32(value)
         for key, value in config.items()
     }
 

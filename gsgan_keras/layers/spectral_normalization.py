@@ -39,7 +39,8 @@ class SpectralNormalization(Layer):
     def build(self, input_shape: Any) -> None:
         if not self.layer.built:
             self.layer.build(input_shape)
-        self.u = self.weight("u", (self._matrix().shape[1], 1), "random_normal", trainable=False)
+        outputs = self._kernel().shape[-2 if isinstance(self.layer, _TRANSPOSED) else -1]
+        self.u = self.weight("u", (outputs, 1), "random_normal", trainable=False)
 
     def _kernel(self) -> keras.Variable:
         for variable in self.layer.weights:

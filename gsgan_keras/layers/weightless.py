@@ -7,6 +7,7 @@ from keras import ops
 from gsgan_keras import backend
 from gsgan_keras.backend import Tensor
 from gsgan_keras.layers.base import Layer, Shape, serializable
+from gsgan_keras.layers.convolution import upsample_like
 
 
 @serializable
@@ -55,3 +56,33 @@ class LeakyReLU(Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
+
+
+@serializable
+class UpsampledSum(Layer):
+    """The sum of `[fine, coarse]`, at the resolution of the first."""
+
+    per_image = True
+
+    def call(self, inputs: Any) -> Tensor:
+        return inputs[0] + upsample_like(inputs[1], inputs[0])
+
+    def compute_output_shape(self, input_shape: Any) -> Shape:
+        return input_shape[0]
+
+
+@serializable
+class Projection(Layer):
+    """Takes `[logits, features, embedding]`, and adds to each logit how well its features fit the class."""
+
+    per_image = True
+
+    def call(self, inputs: Any) -> Tensor:
+        logits, features, embedding = inputs
+        return (
+            logits
+            + ops.sum(features * embedding[:, None, None], -1, keepdims=True) / features.shape[-1] ** 0.5
+        )
+
+    def compute_output_shape(self, input_shape: Any) -> Shape:
+        return input_shape[0]

@@ -6,7 +6,7 @@ Nothing here or in a kind's settings imports a backend until it is called, so th
 import dataclasses
 import enum
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 SOURCES = "a folder, a zip, an .npz, one image, tfds:NAME or builtin:fashion"
 MOST_IMAGES = 1_000_000  # To draw or to score at once.
+MOST_STEPS = 100_000_000
 IMAGE_SIZES = (32, 64, 128, 256)
 
 
@@ -31,10 +32,17 @@ class Role(enum.IntEnum):
 
 
 def _group(title: str, usual: Role) -> Callable[..., Any]:
+    """Makes fields. `before` is the value in runs from before there was such a setting, if not the default."""
+
     def field(
-        default: Any, help: str, role: Role = usual, least: int | None = None, most: float = math.inf
+        default: Any,
+        help: str,
+        role: Role = usual,
+        least: int | None = None,
+        most: float = math.inf,
+        before: Any = None,
     ) -> Any:
-        facts = {"help": help, "group": title, "role": role, "least": least, "most": most}
+        facts = {"help": help, "group": title, "role": role, "least": least, "most": most, "before": before}
         return dataclasses.field(default=default, metadata=facts)
 
     return field
@@ -70,7 +78,7 @@ class Settings:
     )
 
     image_size: int | None = dataset(
-        None, "32, 64, 128 or 256. By default, the largest up to 128 that needs no enlarging.", Role.NETWORKS
+        None, "32, 64, 128 or 256. By default, the data and the hardware decide.", Role.NETWORKS
     )
     channels: int | None = dataset(None, "1 or 3. By default, 1 only if every image is grey.", Role.NETWORKS)
     crop_size: int | None = dataset(None, "The side of a centre crop, in pixels. By default, the largest.")
@@ -90,8 +98,11 @@ class Settings:
         None, "The discriminator's. By default, in the papers' proportion.", most=4096
     )
 
-    steps: int = schedule(
-        50_000, "Generator updates in the whole run. A resumed run may be given more.", most=10**8
+    minutes: float | None = schedule(
+        None, "Train until the run has had this long. More goes on from where it is."
+    )
+    steps: int | None = schedule(
+        50_000, "Generator updates in the whole run. A resumed run may be given more.", most=MOST_STEPS
     )
     decay_steps: int | None = schedule(0, "The rates fall to zero over this many last steps.", least=0)
     batch_size: int = recipe(32, "The discriminator's batch, over all replicas.", most=8192)
@@ -99,6 +110,7 @@ class Settings:
     loss: str = recipe("hinge", "hinge, non_saturating or wgan_gp.")
     g_learning_rate: float = recipe(4e-4, "The generator's learning rate.")
     d_learning_rate: float = recipe(4e-4, "The discriminator's learning rate.")
+    beta_2: float | None = recipe(None, "Adam's second decay. By default, the papers'.", most=1)
     average_decay: float = recipe(0.999, "The decay of the generator's moving average; 0 for none.")
     seed: int = recipe(0, "The source of the first weights, the data order and the latents.", least=0)
     precision: str = schedule("auto", "float32, bfloat16 or float16. auto is bfloat16 where it is fast.")
@@ -111,7 +123,9 @@ class Settings:
     )
     log_every: int = watching(20, "Steps between records of the losses.", least=0)
     sample_every: int | None = watching(None, "Steps between sheets. By default, about 20 a run.", least=0)
-    evaluate_every: int = watching(0, "Steps between scores, which keep the best checkpoint.", least=0)
+    evaluate_every: int | None = watching(
+        0, "Steps between scores, which keep the best checkpoint; 0 for none.", least=0
+    )
     evaluate_count: int = watching(
         50_000, "The samples, and real images, in each score.", least=2, most=MOST_IMAGES
     )
@@ -119,6 +133,7 @@ class Settings:
     metrics: tuple[str, ...] = watching(
         ("fid",), "Any of fid, is, kid, precision and recall. The first decides the best checkpoint."
     )
+    prefer_best: bool = watching(False, "Commands open the best checkpoint, and not the last, unless told.")
 
     def __post_init__(self) -> None:
         if not self.data:
@@ -151,6 +166,11 @@ class Settings:
     def names(cls, roles: Iterable[Role]) -> set[str]:
         return {name for name, facts in cls.fields().items() if facts["role"] in roles}
 
+    @classmethod
+    def inherited(cls, stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """What a run takes from the `stored` settings of the one that it fine-tunes."""
+        return {name: stored[name] for name in cls.names([Role.NETWORKS]) & stored.keys()}
+
     def fixed(self) -> dict[str, Any]:
         """The settings that a resumed run must share. Data is compared by content instead."""
         names = self.names((Role.NETWORKS, Role.RECIPE))
@@ -164,6 +184,10 @@ class Settings:
     def largest_batch(self) -> int:
         """The most images that go through both networks at once."""
         return self.batch_size
+
+    def plan(self, chosen: Collection[str], accelerator: bool, data: "ImageSet") -> dict[str, Any]:
+        """Values that fit the data and the hardware, in place of defaults. They leave the `chosen` ones be."""
+        return {}
 
     def check(self) -> None:
         """Finds what mistakes it can before the data is decoded, which may take long."""

@@ -10,7 +10,7 @@ import keras
 
 from gsgan_keras.backend import resolve_precision
 from gsgan_keras.errors import UserError, unknown_name
-from gsgan_keras.pretrained import custom, dinov2, inception_2015, inception_v3
+from gsgan_keras.pretrained import custom, dinov2, inception_2015, inception_v3, resnet18
 from gsgan_keras.pretrained.base import FeatureNet
 
 FeatureNetLike: TypeAlias = str | Path | keras.Model | FeatureNet
@@ -29,6 +29,7 @@ NETWORKS = {
     "inception-torchvision": Network(
         inception_v3.load, "timm/inception_v3.tv_in1k", "its model.safetensors", "auto"
     ),
+    "resnet18": Network(resnet18.load, resnet18.REPOSITORY, "its model.safetensors", "auto"),
     "dinov2": Network(dinov2.load, "facebook/dinov2-large", _DINOV2_COPY),
     "dinov2-base": Network(dinov2.load, "facebook/dinov2-base", _DINOV2_COPY),
     "dinov2-small": Network(dinov2.load, "facebook/dinov2-small", _DINOV2_COPY),
@@ -43,8 +44,8 @@ def load_feature_net(net: FeatureNetLike = "inception", precision: str = "auto")
     Args:
         net: A name in `NETWORKS`; "NAME:PATH" for a local copy of that network; a path alone, whose
             content tells its kind; or a Keras model.
-        precision: "float32", "bfloat16", "float16", or "auto": bfloat16 for inception-torchvision where
-            the hardware has it, and otherwise float32. The 2015 graph and Keras models keep their own.
+        precision: "float32", "bfloat16", "float16", or "auto": bfloat16 for inception-torchvision and
+            resnet18 where the hardware has it, and otherwise float32. The 2015 graph and Keras models keep their own.
 
     Raises:
         UserError: The network can't be had. The message gives the ways forward.

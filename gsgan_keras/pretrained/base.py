@@ -1,7 +1,7 @@
 """What every feature network has in common: fixed batches in, features out, and a description."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -81,6 +81,19 @@ def to_rgb(images: Tensor) -> Tensor:
 def resize_bilinear(images: Tensor, size: tuple[int, int]) -> Tensor:
     """With half-pixel centres and no antialiasing, as pytorch-fid resizes."""
     return ops.image.resize(images, size, "bilinear", antialias=False, data_format="channels_last")
+
+
+def fold_batch_norm(
+    weights: Mapping[str, np.ndarray], conv: str, norm: str, epsilon: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel, as (height, width, in, out), and the bias of PyTorch's convolution followed by batch norm."""
+    scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + epsilon)
+    kernel = weights[f"{conv}.weight"].transpose(2, 3, 1, 0) * scale
+    return kernel, weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale
+
+
+def constant(value: np.ndarray, like: Tensor) -> Tensor:
+    return ops.convert_to_tensor(value.astype(ops.dtype(like), order="C"))
 
 
 def hash_files(paths: Iterable[Path]) -> str:

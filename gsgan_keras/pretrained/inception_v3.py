@@ -16,7 +16,14 @@ from safetensors.numpy import load_file
 from gsgan_keras import backend
 from gsgan_keras.backend import Tensor
 from gsgan_keras.images import to_float
-from gsgan_keras.pretrained.base import FeatureNet, hash_files, resize_bilinear, to_rgb
+from gsgan_keras.pretrained.base import (
+    FeatureNet,
+    constant,
+    fold_batch_norm,
+    hash_files,
+    resize_bilinear,
+    to_rgb,
+)
 from gsgan_keras.pretrained.download import from_hugging_face
 
 BATCH_NORM_EPSILON = 1e-3
@@ -54,7 +61,9 @@ class InceptionV3:
         self.dtype = dtype
         self.classifier = weights["fc.weight"].T, weights["fc.bias"]
         names = [key.removesuffix(".conv.weight") for key in weights if key.endswith(".conv.weight")]
-        self.folded = {name: _fold_batch_norm(weights, name) for name in names}
+        self.folded = {
+            name: fold_batch_norm(weights, f"{name}.conv", f"{name}.bn", BATCH_NORM_EPSILON) for name in names
+        }
 
     def __call__(self, images: Tensor) -> tuple[Tensor, Tensor]:
         # The second layer takes small differences of large, smooth values. In bfloat16 it alone would
@@ -100,25 +109,14 @@ class InceptionV3:
         return x, f"{branch}_{depth}" if depth > 1 else branch
 
     def _conv(self, x: Tensor, name: str, padding: str = "same", strides: int = 1) -> Tensor:
-        kernel, bias = (_constant(value, like=x) for value in self.folded[name])
+        kernel, bias = (constant(value, like=x) for value in self.folded[name])
         return ops.relu(ops.add(ops.conv(x, kernel, strides, padding, LAYOUT), bias))
 
     def _pooled_conv(self, x: Tensor, name: str) -> Tensor:
-        kernel, bias = (_constant(value, like=x) for value in self.folded[name])
+        kernel, bias = (constant(value, like=x) for value in self.folded[name])
         # PyTorch's average counts the zero padding, and "same" pooling here would not.
         x = ops.pad(ops.conv(x, kernel, 1, "same", LAYOUT), ((0, 0), (1, 1), (1, 1), (0, 0)))
         return ops.relu(ops.add(ops.average_pool(x, 3, 1, "valid", LAYOUT), bias))
-
-
-def _fold_batch_norm(weights: Mapping[str, np.ndarray], name: str) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel, as (height, width, in, out), and the bias of a convolution followed by batch norm."""
-    scale = weights[f"{name}.bn.weight"] / np.sqrt(weights[f"{name}.bn.running_var"] + BATCH_NORM_EPSILON)
-    kernel = weights[f"{name}.conv.weight"].transpose(2, 3, 1, 0) * scale
-    return kernel, weights[f"{name}.bn.bias"] - weights[f"{name}.bn.running_mean"] * scale
-
-
-def _constant(value: np.ndarray, like: Tensor) -> Tensor:
-    return ops.convert_to_tensor(value.astype(ops.dtype(like), order="C"))
 
 
 def _max_pool(x: Tensor) -> Tensor:

@@ -5,14 +5,16 @@ import html
 import io
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gsgan_keras import console
 from gsgan_keras.evaluation.scores import SCORES
-from gsgan_keras.reporting import charts, diversity
+from gsgan_keras.reporting import charts
 from gsgan_keras.reporting.records import Record, Recorded
+from gsgan_keras.reporting.verdict import verdict
 
 _MOST_PICTURES = 8
 # The folders of an absolute path, which tell of their owner. A page is made to be passed on.
@@ -20,11 +22,13 @@ _FOLDERS = re.compile(r"(?<![\w.])(?:~|[A-Za-z]:)?[\\/]+(?:[^\\/]+[\\/]+)*(?=[^\
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em; color: #222 }
 img { max-width: 100% } figure { margin: 0 } figure img { image-rendering: pixelated; width: 100% }
-.latest { max-width: 760px } .earlier { display: grid; gap: 1em; margin-top: 1em;
+.latest { display: flex; gap: 1em } .latest figure { flex: 1; max-width: 760px }
+ .earlier { display: grid; gap: 1em; margin-top: 1em;
   grid-template-columns: repeat(auto-fill, minmax(240px, 1fr)) }
 table { border-collapse: collapse } th, td { padding: .15em 1.2em .15em 0; text-align: left;
   border-bottom: 1px solid #ddd; overflow-wrap: anywhere } td:first-child { white-space: nowrap }
-.warning { background: #fde8e6; border-left: 4px solid #c0392b; padding: .6em 1em }
+.verdict { background: #e8f1fb; border-left: 4px solid #2b6cb0; padding: .6em 1em }
+.bad { background: #fde8e6; border-color: #c0392b }
 """
 
 
@@ -59,16 +63,26 @@ def _chart(panels: dict[str, dict[str, charts.Trials]]) -> str:
     return _image(png.getvalue(), ", ".join(panels))
 
 
+def _figure(path: Path, caption: str) -> str:
+    return f"<figure>{_image(path.read_bytes(), caption)}<figcaption>{caption}</figcaption></figure>"
+
+
 def _samples(run: Recorded) -> str:
     paths = [(r["step"], path) for r in run.samples if (path := run.sheet(r["step"])).exists()]
     if not paths:
         return ""
     chosen = np.linspace(0, len(paths) - 1, min(len(paths), _MOST_PICTURES + 1)).round().astype(int)
-    *earlier, latest = (
-        f"<figure>{_image(path.read_bytes(), f'Samples at step {step}')}<figcaption>Step {step:,}</figcaption></figure>"
-        for step, path in (paths[index] for index in chosen)
-    )
-    return f'<h2>Samples</h2><div class="latest">{latest}</div><div class="earlier">{"".join(earlier)}</div>'
+    *earlier, latest = (_figure(paths[index][1], f"Step {paths[index][0]:,}") for index in chosen)
+    real, nearest = (paths[0][1].with_name(name) for name in ("real.png", "nearest.png"))
+    latest += _figure(real, "Real images") if real.exists() else ""
+    text = f'<h2>Samples</h2><div class="latest">{latest}</div><div class="earlier">{"".join(earlier)}</div>'
+    if nearest.exists() and (share := run.samples[-1].get("nearest")) is not None:
+        caption = (
+            f"The latest samples that come nearest to a real image. A typical sample is {share:.0%} as far from its "
+            "nearest as a real image is from the nearest other one."
+        )
+        text += f"<h2>Does it copy?</h2>{_figure(nearest, caption)}"
+    return text
 
 
 def _scores(records: Sequence[Record]) -> str:
@@ -89,8 +103,10 @@ def page(run: Recorded) -> str:
         parts.append(
             f"<p>Step {losses[-1]['step']:,}, after {losses[-1]['seconds'] / 60:,.1f} minutes of training.</p>"
         )
-    if samples and (warning := diversity.warning(samples[-1]["step"], samples[-1]["diversity"])):
-        parts.append(f'<p class="warning">{console.spelled(warning)}</p>')
+    word, advice, is_bad = verdict(run)
+    parts.append(
+        f'<p class="verdict{" bad" * is_bad}"><b>{word}.</b> {html.escape(console.spelled(advice))}</p>'
+    )
     parts += [_samples(run), "<h2>Scores</h2>" * bool(run.all_scores)]
     parts += [_scores(run.scores(protocol)) for protocol in run.protocols()]
     if losses:
@@ -100,7 +116,9 @@ def page(run: Recorded) -> str:
             "Losses": _lines(losses, main[:2]),
             "Discriminator outputs": _lines(losses, main[2:]),
             "Loss terms: " + ", ".join(terms): _lines(losses, terms),
-            "Diversity (real images: 1)": _lines(samples, ["diversity"]),
+            "Diversity, and distance to real images (real images: 1)": _lines(
+                samples, ["diversity", "nearest"]
+            ),
         }
         parts.append(f"<h2>Training</h2>{_chart(panels)}")
     if shown := {k: ", ".join(map(str, v)) if isinstance(v, list) else v for k, v in run.settings.items()}:

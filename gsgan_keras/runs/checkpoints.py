@@ -1,10 +1,12 @@
 """Checkpoints: a model's whole state as named arrays in an .npz, whose checksums reveal damage."""
 
 import itertools
+import math
 import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -98,10 +100,13 @@ def read_newest(folder: RunFolder, with_optimizers: bool = True) -> tuple[Arrays
 
 
 def read_chosen(folder: RunFolder, checkpoint: str | int) -> Arrays:
-    """The state that is "last", "best" or of a step, without optimizers.
+    """The state that is "auto", "last", "best" or of a step, without optimizers.
 
     At the step of a sheet, only the sampler may have been kept. The rest is then from the nearest checkpoint.
     """
+    if checkpoint == "auto":
+        prefers = folder.read_manifest()["settings"].get("prefer_best") and folder.checkpoint("best").exists()
+        checkpoint = "best" if prefers else "last"
     if checkpoint == "last":
         return read_newest(folder, with_optimizers=False)[0]
     if (checkpoint == "best" or str(checkpoint).isdecimal()) and folder.checkpoint(checkpoint).exists():
@@ -120,10 +125,14 @@ def read_chosen(folder: RunFolder, checkpoint: str | int) -> Arrays:
 
 def _under_our_names(arrays: Mapping[str, np.ndarray], model: Model) -> Arrays:
     """Keras gives a `Sequential`'s weights other paths once it is rebuilt. They are then matched by order."""
+
+    def outline(values: Mapping[str, Any], names: list[str]) -> list[tuple]:
+        return [(name.rpartition("/")[2].partition("#")[0], values[name].shape) for name in names]
+
     renamed, state = dict(arrays), model.state()
     for group in {name.partition("/")[0] + "/" for name in state}:
         ours, theirs = ([name for name in each if name.startswith(group)] for each in (state, arrays))
-        if set(ours) != set(theirs) and [state[n].shape for n in ours] == [arrays[n].shape for n in theirs]:
+        if set(ours) != set(theirs) and outline(state, ours) == outline(arrays, theirs):
             renamed |= dict(zip(ours, [renamed.pop(name) for name in theirs], strict=True))
     return renamed
 
@@ -156,19 +165,25 @@ def init_from(model: Model, run_dir: str | Path, checkpoint: str | int = "last")
         >>> gs.init_from(gan, "runs/cifar100_cgan")
     """
     folder = RunFolder(run_dir)
-    theirs = Domains([LabelSet(**each["labels"]) for each in folder.read_manifest()["datasets"]])
+    datasets = folder.read_manifest()["datasets"]
+    theirs = Domains([LabelSet(**each["labels"]) for each in datasets])
+    grown = (datasets[0]["preprocessing"]["image_size"] or math.inf) < (model.image_shape[0] or 0)
     arrays = _under_our_names(read_chosen(folder, checkpoint), model)
     networks = (*model.networks, model.sampler)
     axes = {id(each.weight): each for network in networks for each in model.label_axes(network)}
     weights, values = {id(each) for network in networks for each in network.weights}, []
+    first_half = set(map(id, model.generator.weights[: len(model.generator.weights) // 2]))
     for name, variable in model.state().items():
         if id(variable) not in weights:
             continue
         source, value = arrays.get(name.removeprefix("average_")), np.array(variable.numpy())
         if id(variable) not in axes and (source is None or source.shape != value.shape):
+            # A larger model adds to both networks, but its generator must begin as the source's did.
+            if grown and (source is None or id(variable) not in first_half):
+                continue
             raise UserError(
                 f"The networks of {folder.path} differ from these at {name}. Fine-tuning needs the same "
-                "model, image size, channels, width and shortcut."
+                "model, channels, width and shortcut, and the same image size or a generator that is `grown_from` it."
             )
         if source is not None:
             here = [list(range(min(sizes))) for sizes in zip(source.shape, value.shape, strict=True)]

@@ -3,23 +3,31 @@
 import dataclasses
 import math
 import re
+import time
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import keras
 
 from gsgan_keras import backend, console, pretrained
 from gsgan_keras.data import ImageSet
 from gsgan_keras.errors import UserError
+from gsgan_keras.models.settings import MOST_STEPS, Settings
 from gsgan_keras.names import abridge, counted
-from gsgan_keras.runs import callbacks, checkpoints, resources
+from gsgan_keras.reporting.verdict import verdict
+from gsgan_keras.runs import callbacks, checkpoints, history, resources
 from gsgan_keras.runs.folder import RunFolder
-from gsgan_keras.runs.resolving import Resolved, free_name
+from gsgan_keras.runs.resolving import Resolved, free_name, resolve
+from gsgan_keras.runs.run import Run, load_run
+
+_SECONDS_OUTSIDE = 15  # To import the backend, and for the last sheet, score and report.
 
 
 def _refuse_stored_program(resolved: Resolved) -> None:
     settings = resolved.settings
     if (
-        settings.evaluate_every
+        settings.evaluate_every != 0
         and "feature_net" not in resolved.given
         and pretrained.is_program(settings.feature_net)
     ):
@@ -56,9 +64,55 @@ def _contents(resolved: Resolved, sets: Sequence[ImageSet]) -> str:
     )
 
 
-def train(resolved: Resolved) -> None:
+def train(data: str | Path = "", **settings: Any) -> Run:
+    """Does what `gsgan train` does, with its flags as arguments. The same call again resumes the run.
+
+    Example:
+        >>> run = gs.train("photos/", minutes=5)
+        >>> pictures = run.model.generate(16)
+    """
+    resolved, policy = resolve({"data": data, **settings} if data else settings), keras.config.dtype_policy()
+    try:
+        run(resolved)
+    finally:
+        keras.config.set_dtype_policy(policy)
+    return load_run(resolved.settings.run_dir)
+
+
+def _watchers(settings: Settings, real: ImageSet, began: float) -> list[keras.callbacks.Callback]:
+    path, watchers = settings.run_dir, []
+    if settings.minutes is not None:  # Starting and ending count too, unless they would eat the run.
+        overhead = min(time.monotonic() - began + _SECONDS_OUTSIDE, 60 * settings.minutes / 10)
+        watchers.append(callbacks.TimeLimit(path, settings.minutes, overhead))
+    watchers += [
+        callbacks.Progress(),
+        callbacks.Logs(path, settings.log_every),
+        callbacks.Samples(path, settings.sample_every, settings.keep_milestones),
+    ]
+    if settings.evaluate_every is None or 0 < settings.evaluate_every <= (settings.steps or MOST_STEPS):
+        options: dict[str, Any] = {"feature_net": settings.feature_net, "count": settings.evaluate_count}
+        watchers.append(
+            callbacks.Evaluate(path, real, settings.evaluate_every, metrics=settings.metrics, **options)
+        )
+    return watchers
+
+
+def _plan(settings: Settings, needed: resources.Needs) -> str:
+    lengths = [f"{settings.minutes:g} minutes"] if settings.minutes is not None else []
+    lengths += [counted(settings.steps, "step")] if settings.steps else []
+    widths = (
+        f", widths {settings.width} and {settings.d_width}" if settings.width and settings.d_width else ""
+    )
+    memory, disk = map(resources.gigabytes, (resources.used_memory() + needed.memory, needed.disk))
+    return (
+        f"Plan: {' or '.join(lengths)} at {settings.image_size} px{widths}, batch {settings.batch_size}; "
+        f"about {memory} of memory and {disk} of disk."
+    )
+
+
+def run(resolved: Resolved) -> None:
     """Trains or resumes a run."""
-    settings = resolved.settings
+    settings, began = resolved.settings, time.monotonic()
     folder = RunFolder(settings.run_dir)
     with backend.automatic_replicas():
         replicas = backend.Replicas()
@@ -67,16 +121,21 @@ def train(resolved: Resolved) -> None:
         _refuse_stored_program(resolved)
         if replicas.is_chief and folder.path.exists():
             with folder.claimed():
-                folder.refuse_contradictions({k: v for k, v in settings.fixed().items() if v is not None})
+                folder.refuse_contradictions(
+                    {k: v for k, v in settings.fixed().items() if k in resolved.given}
+                )
         precision = backend.set_precision(settings.precision)
         sets = settings.load()
         for source, each in zip(settings.sources, sets, strict=True):
             say(f"{source}: {each.describe()}")
         found = sets[0].preprocessing
         settings = dataclasses.replace(settings, image_size=found.image_size, channels=found.channels)
+        planned = settings.plan(resolved.settled, backend.has_accelerator(), sets[0])
+        settings = dataclasses.replace(settings, **planned)
         contents = _contents(resolved, sets)
         needed = resources.needs(settings, resources.sizes(lambda: settings.build_networks(sets)), precision)
         resources.require(needed, folder)
+        say(_plan(settings, needed))
 
         keras.utils.set_random_seed(settings.seed % 2**32)
         model = settings.build(sets)
@@ -86,23 +145,12 @@ def train(resolved: Resolved) -> None:
         loss=settings.loss,
         g_learning_rate=settings.g_learning_rate,
         d_learning_rate=settings.d_learning_rate,
+        beta_2=settings.beta_2,
         steps=settings.steps,
         decay_steps=settings.decay_steps,
         steps_per_execution=settings.steps_per_execution or (10 if backend.has_accelerator() else 1),
     )
 
-    watchers = [
-        callbacks.Progress(),
-        callbacks.Logs(folder.path, settings.log_every),
-        callbacks.Samples(folder.path, settings.sample_every, settings.keep_milestones),
-    ]
-    if 0 < settings.evaluate_every <= settings.steps:
-        watchers.append(
-            callbacks.Evaluate(
-                folder.path, sets[0], settings.evaluate_every, metrics=settings.metrics,
-                feature_net=settings.feature_net, count=settings.evaluate_count,
-            )
-        )  # fmt: skip
     checkpoint = callbacks.Checkpoint(
         folder.path, settings.checkpoint_every, settings.checkpoint_minutes, settings.keep_checkpoints,
         milestones=settings.keep_milestones, settings={**vars(settings), "given": resolved.chosen},
@@ -116,11 +164,13 @@ def train(resolved: Resolved) -> None:
     model.fit(
         sets if len(sets) > 1 else sets[0],
         batch_size=settings.batch_size,
-        steps_per_epoch=settings.steps,
+        steps_per_epoch=settings.steps or MOST_STEPS,
         mirror=settings.mirror,
         verbose=0,
-        callbacks=[*watchers, checkpoint, callbacks.Report(folder.path)],
+        callbacks=[*_watchers(settings, sets[0], began), checkpoint, callbacks.Report(folder.path)],
     )
+    if replicas.is_chief and (run_so_far := history.recorded(folder)).all_scores:
+        say("{}. {}".format(*verdict(run_so_far)))
     say(
         f"Samples: {max(folder.samples.glob('step-*.png'), default=folder.samples)}\nReport:  {folder.report}"
     )

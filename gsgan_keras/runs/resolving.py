@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 from gsgan_keras.errors import UserError, look_up, unknown_name
 from gsgan_keras.models import KINDS
-from gsgan_keras.models.settings import Role, Settings
+from gsgan_keras.models.settings import Settings
 from gsgan_keras.runs.folder import RunFolder
 
 
 class Resolved(NamedTuple):
     settings: Settings
     given: set[str]  # The names of those that this command sets.
+    settled: set[str]  # Those, and the ones that come from a stored run. A plan may choose the others.
     chosen: list[str]  # The same, or if it only names a run folder, those that the run's commands have set.
 
 
@@ -58,17 +59,24 @@ def default_run_dir(data: str) -> str:
     return str(first if moved else free_name(first))
 
 
+def _stored(folder: RunFolder) -> dict[str, Any]:
+    """A run's settings. One that it is too old to have gets the value that keeps its training as it was."""
+    stored = folder.read_manifest()["settings"]
+    fields = KINDS.get(stored.get("model"), Settings).fields()
+    return {name: facts["before"] for name, facts in fields.items() if facts["before"] is not None} | stored
+
+
 def resolve(given: Mapping[str, Any]) -> Resolved:
     """The settings for these choices.
 
     With `run_dir` but no `data`, every stored setting applies. With `data`, the command is taken to be
     whole, and only what the first command left open is kept as it was then chosen.
     """
-    given = {**given, "run_dir": given.get("run_dir") or default_run_dir(given.get("data", ""))}
+    given = {**given, "run_dir": given.get("run_dir") or default_run_dir(str(given.get("data", "")))}
     folder, inherited, chosen = RunFolder(given["run_dir"]), {}, set(given)
     known = {name for kind in KINDS.values() for name in kind.fields()}
     if folder.manifest.exists() and (folder.saved_steps() or "data" not in given):
-        stored = folder.read_manifest()["settings"]
+        stored = _stored(folder)
         if "given" not in stored:
             raise UserError(
                 f"{folder.path} was trained by a script. Resume it with that, or choose another `run_dir`."
@@ -77,11 +85,14 @@ def resolve(given: Mapping[str, Any]) -> Resolved:
         if unknown := sorted(stored.keys() - known):
             raise UserError(f"{folder.manifest} has the unknown setting {unknown[0]!r}. Upgrade gsgan-keras.")
         inherited = {k: v for k, v in stored.items() if "data" not in given or k not in earlier}
+        if "steps" in given:  # A new length, in steps or in minutes, replaces the old.
+            inherited["minutes"] = None
+        elif "minutes" in given and stored["decay_steps"] == 0:
+            inherited["steps"] = None
         chosen.update(() if "data" in given else earlier)
     elif given.get("init_from"):
-        stored = RunFolder(given["init_from"]).read_manifest()["settings"]
-        shapes = KINDS.get(stored.get("model"), Settings).names([Role.NETWORKS])
-        inherited = {name: stored[name] for name in shapes & stored.keys()}
+        stored = _stored(RunFolder(given["init_from"]))
+        inherited = KINDS[stored["model"]].inherited(stored, given) if stored.get("model") in KINDS else {}
     values = {"model": Settings.model, **inherited, **given}
     kind = look_up("`model`", values["model"], KINDS)
     for name in sorted(given.keys() - kind.fields().keys()):
@@ -89,7 +100,11 @@ def resolve(given: Mapping[str, Any]) -> Resolved:
             raise unknown_name("setting", name, kind.fields())
         if given[name] and name != "conditional":  # A model that has no such setting always is.
             raise UserError(f"`{name}` has no meaning for `model={values['model']!r}`. Leave it out.")
+    values |= {k: str(v) for k, v in values.items() if isinstance(v, Path)}
+    for name, facts in kind.fields().items():
+        if isinstance(facts["default"], tuple) and isinstance(values.get(name), str):
+            values[name] = values[name].split(",") if values[name] else []
     own: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in values.items() if k in kind.fields()
     }
-    return Resolved(kind(**own), set(given), sorted(chosen))
+    return Resolved(kind(**own), set(given), set(values), sorted(chosen))

@@ -14,13 +14,14 @@ import psutil
 from gsgan_keras import backend
 from gsgan_keras.errors import UserError
 from gsgan_keras.models.settings import Settings
-from gsgan_keras.runs.callbacks.monitors import sheet_steps
+from gsgan_keras.runs.callbacks.periodic import regular_steps
 from gsgan_keras.runs.folder import RunFolder
 
 # Fitted to the peaks of `make benchmark`.
 _COMPILING_BYTES = 4e8
 _BYTES_PER_PARAMETER = 20  # The weight, its gradient, Adam's two moments and a working copy.
 _COPIES_PER_ACTIVATION = 3.2
+_STEPS_A_MINUTE = {False: 1000, True: 10_000}  # At the most, without and with an accelerator.
 
 
 class Size(NamedTuple):
@@ -36,15 +37,20 @@ class Needs(NamedTuple):
     disk: float
 
 
+def _activations(layer: keras.Layer) -> int:
+    if isinstance(layer, keras.Model):
+        return sum(map(_activations, layer.layers))
+    return sum(math.prod(each.shape[1:]) for each in keras.tree.flatten(layer.output))
+
+
 def sizes(build: Callable[[], tuple[keras.Model, keras.Model]]) -> list[Size]:
     """The sizes of the networks that `build` makes, without the memory for their weights."""
 
     def measure(network: keras.Model) -> Size:
-        outputs = keras.tree.flatten([layer.output for layer in network.layers])
         weights, trained = (
             sum(math.prod(w.shape) for w in each) for each in (network.weights, network.trainable_weights)
         )
-        return Size(weights, trained, sum(math.prod(each.shape[1:]) for each in outputs))
+        return Size(weights, trained, _activations(network))
 
     def dry_run() -> list[Size]:
         with keras.StatelessScope(initialize_variables=False):
@@ -65,12 +71,17 @@ def needs(settings: Settings, networks: list[Size], precision: str) -> Needs:
         memory += _BYTES_PER_PARAMETER * (generator.weights + discriminator.weights)
     state = generator.weights * (2 if settings.average_decay else 1) + discriminator.weights
     state += 2 * (generator.trained + discriminator.trained)
-    saves = min(settings.keep_checkpoints, settings.steps) + 1 + bool(settings.evaluate_every)
+    steps = settings.steps or round((settings.minutes or 0) * _STEPS_A_MINUTE[backend.has_accelerator()]) + 1
+    saves = min(settings.keep_checkpoints, steps) + 1 + (settings.evaluate_every != 0)
     sheets = 0
     if settings.keep_milestones:
-        saves += (settings.steps // 1000).bit_length()
-        sheets = len(sheet_steps(settings.steps, settings.sample_every))
+        saves += (steps // 1000).bit_length()
+        sheets = len(regular_steps(steps, settings.sample_every))
     return Needs(memory, 4 * (saves * state + sheets * generator.weights))
+
+
+def used_memory() -> float:
+    return psutil.Process().memory_info().rss
 
 
 def free_memory() -> float:
@@ -81,7 +92,7 @@ def free_memory() -> float:
         free.append(limit - process.memory_info().vms)
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         with contextlib.suppress(OSError, ValueError):
-            free.append(int(Path("/sys/fs/cgroup", name).read_text()) - process.memory_info().rss)
+            free.append(int(Path("/sys/fs/cgroup", name).read_text()) - used_memory())
     return max(min(free), 0)
 
 

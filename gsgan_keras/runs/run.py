@@ -46,12 +46,13 @@ class Run:
         return data.load(path, as_they_are, labels=False).images if path.exists() else None
 
 
-def load_run(run_dir: str | Path, checkpoint: str | int = "last", precision: str = "auto") -> Run:
+def load_run(run_dir: str | Path, checkpoint: str | int = "auto", precision: str = "auto") -> Run:
     """Opens a run for sampling, evaluation or export. Its model is not compiled.
 
     Args:
         run_dir: The run folder.
-        checkpoint: "last", "best", or the step of a checkpoint or of a sheet.
+        checkpoint: "last", "best", or the step of a checkpoint or of a sheet. "auto" is the best if
+            the run was trained with `prefer_best`, as the default plan is, and otherwise the last.
         precision: "auto" computes as the run was trained if this machine is fast at that; or "float32".
 
     Example:

@@ -110,6 +110,7 @@ class AdversarialModel(keras.Model):
         *,
         g_learning_rate: float | None = None,
         d_learning_rate: float | None = None,
+        beta_2: float | None = None,
         steps: int | None = None,
         decay_steps: int | None = None,
         jit_compile: bool | str = "auto",
@@ -124,6 +125,7 @@ class AdversarialModel(keras.Model):
             loss: "hinge", "non_saturating", "wgan_gp" or an `AdversarialLoss`.
             g_learning_rate: The rate of the generator's Adam.
             d_learning_rate: The rate of the discriminator's Adam.
+            beta_2: The decay of both Adams' second moments.
             steps: The length of the whole run. With it, Adam's rates fall linearly to zero at the end.
             decay_steps: How many of the last `steps` decay. By default, as many as in the paper.
             jit_compile: Whether to use XLA. "auto" does on a GPU and doesn't on a CPU, where it is slower.
@@ -141,7 +143,9 @@ class AdversarialModel(keras.Model):
                 if steps is not None:
                     decay = self._default_decay_steps(steps) if decay_steps is None else decay_steps
                     rate = LinearDecay(rate, steps, decay, updates_per_step)
-                optimizer = keras.optimizers.Adam(rate, *self.adam_betas, epsilon=1e-8)
+                optimizer = keras.optimizers.Adam(
+                    rate, self.adam_betas[0], beta_2 or self.adam_betas[1], epsilon=1e-8
+                )
             return optimizers.ready(optimizer, network, float16)
 
         if g_optimizer is d_optimizer and isinstance(g_optimizer, keras.Optimizer):
@@ -161,20 +165,19 @@ class AdversarialModel(keras.Model):
         self.optimizer = optimizers.OptimizerPair(self.g_optimizer, self.d_optimizer)
         loss = loss or self.default_loss
         self.objective = look_up("loss", loss, LOSSES) if isinstance(loss, str) else loss
-        self.first_compile_config = json.dumps(
-            self.get_compile_config(), default=str
-        )  # Callbacks change rates.
+        self.first_compile_config = json.dumps(self.get_compile_config(), default=str)
 
     @property
     def networks(self) -> tuple[keras.Model, keras.Model]:
         return self.generator, self.discriminator
 
     def train_step(self, data: dict[str, Any]) -> Logs:
-        """One step, on `{"critic": [n_critic batches], "generator": batch}`."""
-        logs = {
-            **backend.repeat(self._critic_update, data["critic"]),
-            **self._generator_update(data["generator"]),
-        }
+        """One step, on `{"critic": [n_critic batches], "generator": batch}`.
+
+        There are no critic batches if the generator's update includes the discriminator's.
+        """
+        logs = backend.repeat(self._critic_update, data["critic"]) if data["critic"] else {}
+        logs = {**logs, **self._generator_update(data["generator"])}
         return {"loss": logs["d_loss"] + logs["g_loss"], **logs}
 
     def _descend(self, network: keras.Model, optimizer: Any, loss: Callable[[], tuple[Tensor, Logs]]) -> Logs:
@@ -283,6 +286,7 @@ class AdversarialModel(keras.Model):
             shuffle=shuffle,
             data=", ".join(feed.summary() for feed in feeds),
             examples=[feed.examples for feed in feeds],
+            real=feeds[0].all_images,
         )
 
     def train_on_batch(self, x: Any, y: Any = None, return_dict: bool = False) -> Any:

@@ -58,6 +58,7 @@ class ArrayFeed:
         self._span = span_of(self._images)
         self._some = self._images[np.linspace(0, self.size - 1, min(self.size, _EXAMPLES)).astype(int)]
         self.examples = as_uint8(self._some, self._span)
+        self.all_images = self._images if self._images.dtype == np.uint8 else None
 
     def count(self) -> int:
         return len(self._images)
@@ -85,6 +86,8 @@ class ArrayFeed:
 
 class StreamFeed:
     """A `tf.data.Dataset`, a `PyDataset` or any other iterable of batches, in its own order."""
+
+    all_images = None
 
     def __init__(self, source: Any, check: Check, batch_size: int | None) -> None:
         self._source, self._check = source, check

@@ -54,13 +54,6 @@ def test_every_config_parses_from_any_folder_and_has_a_run_folder_of_its_own(tmp
     assert len(run_dirs) == len(paths) > 30
 
 
-def test_the_defaults_are_the_recipe_for_ones_own_images():
-    assert (
-        parsed(f"--flagfile={ROOT}/configs/custom_folder.cfg", "--data=x").fixed()
-        == parsed("--data=x").fixed()
-    )
-
-
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
@@ -76,6 +69,7 @@ def test_the_papers_configs_have_the_papers_settings_and_none_of_our_recipe(name
         c.g_learning_rate, c.d_learning_rate, c.g_spectral_norm,
     ) == expected  # fmt: skip
     assert not any((c.average_decay, c.augment, c.lecam, c.consistency, c.mirror, c.width))
+    assert c.discriminator == "paper"
 
 
 @pytest.mark.parametrize(

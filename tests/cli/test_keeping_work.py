@@ -18,7 +18,7 @@ from gsgan_keras.runs.resolving import default_run_dir
 from tests.support import ROOT, random_images
 
 pytestmark = pytest.mark.xdist_group("commands")
-LIGHT = ["--width=2", "--batch_size=4", "--shortcut=sngan", "--augment=none"]
+LIGHT = ["--discriminator=paper", "--width=2", "--batch_size=4", "--shortcut=sngan", "--augment=none"]
 
 
 def photos(folder, count=6, seed=0):
@@ -156,7 +156,7 @@ def test_flags_that_a_flagfile_overrides_are_named(gsgan, tmp_path):
     ],
 )
 def test_limits_are_refused_before_anything_is_made(flags, message, gsgan, tmp_path):
-    assert message in gsgan("train", "--data=builtin:fashion", *flags, fails=True)
+    assert message in gsgan("train", "--data=builtin:fashion", "--discriminator=paper", *flags, fails=True)
     assert not list(tmp_path.iterdir())
 
 

@@ -31,7 +31,14 @@ LIGHT_GAN = [*TINY_GAN, "--shortcut=sngan", "--average_decay=0"]
 LIGHT_STARGAN = [*TINY_STARGAN, "--n_critic=2"]
 # Large enough for the fused kernels, Winograd's algorithm and the convolutions that are matrix products.
 TUNED = ["--data=builtin:fashion", "--precision=float32", "--n_critic=1"]
-TUNED_GAN = [*TUNED, "--conditional", "--width=128", "--d_width=16", "--batch_size=4"]
+TUNED_GAN = [
+    *TUNED,
+    "--conditional",
+    "--discriminator=paper",
+    "--width=128",
+    "--d_width=16",
+    "--batch_size=4",
+]
 TUNED_STARGAN = [
     *TUNED,
     "--model=stargan",

@@ -20,6 +20,7 @@ from gsgan_keras.layers.spectral_normalization import SpectralNormalization
 from gsgan_keras.layers.structure import all_layers
 from gsgan_keras.models.base import LabelAxis, Model, Preview, Scorer, ServingInput, spread
 from gsgan_keras.models.gan.latents import draw_latents
+from gsgan_keras.models.gan.pretrained import FeatureDiscriminator
 from gsgan_keras.training.adversarial import Batch, Logs
 from gsgan_keras.training.augmentation import DiffAugment
 from gsgan_keras.training.losses import gradient_penalty
@@ -36,8 +37,10 @@ class GAN(Model):
         n_critic: Discriminator updates per generator update, each on a new batch.
         generator_batch_factor: The generator's batch, as a multiple of the discriminator's. By default,
             as in the paper: 2, or 1 when `n_critic` is 1.
+        shared_fakes: Whether one batch of fakes serves both updates, which saves a pass of the generator and
+            of any frozen network. It needs `n_critic=1`.
         average_decay: The decay of a moving average of the generator's weights, or 0 for none.
-        augment: `DiffAugment`, or any differentiable Keras layer, for all that the discriminator sees.
+        augment: `DiffAugment`, `AdaptiveAugment` or any differentiable layer, for all that the discriminator sees.
         regularizers: Terms for the discriminator's loss, such as `LeCam` and `Consistency`.
         latent_dim: The latent's size. Only a generator that is not functional needs to be given it.
         num_classes: Only needed when the generator has no `Embedding` to tell it.
@@ -60,6 +63,7 @@ class GAN(Model):
         n_critic: int = 5,
         *,
         generator_batch_factor: int | None = None,
+        shared_fakes: bool = False,
         average_decay: float = 0.0,
         augment: keras.Layer | None = None,
         regularizers: Sequence[Regularizer] = (),
@@ -71,6 +75,13 @@ class GAN(Model):
     ) -> None:
         super().__init__(generator, discriminator, n_critic, average_decay, seed, **kwargs)
         self.generator_batch_factor = generator_batch_factor or min(n_critic, 2)
+        self.shared_fakes = shared_fakes
+        if shared_fakes and (
+            n_critic * self.generator_batch_factor > 1 or type(self).critic_loss is not GAN.critic_loss
+        ):
+            raise UserError(
+                "`shared_fakes=True` needs `n_critic=1`, `generator_batch_factor=1` and GAN's own critic_loss."
+            )
         self.augment = augment
         self.regularizers = list(regularizers)
         inputs = getattr(generator, "inputs", None)
@@ -126,6 +137,8 @@ class GAN(Model):
             | {regularizer.name: regularizer.draw(rng, count) for regularizer in self.regularizers}
             for rows, labels, _ in real
         ]
+        if self.shared_fakes:
+            return {"critic": [], "generator": critic[0]}
         count *= self.generator_batch_factor
         # Fakes take their classes from the real batches, so a rare or empty class is as rare among them.
         labels = (
@@ -136,18 +149,29 @@ class GAN(Model):
     def _fake(self, generator: keras.Model, batch: Batch) -> Tensor:
         return self._pass(generator, batch["latent"], batch.get("label"))
 
-    def _augmented(self, images: Tensor, uniform: Tensor) -> Tensor:
-        if self.augment is None:
-            return images
-        return ops.cast(
-            self.augment(images, training=True) if uniform is None else self.augment(images, uniform),
-            "float32",
+    def _shown(self, images: Tensor, uniform: Tensor) -> list[Tensor]:
+        """What the discriminator's trained part is shown: the augmented images, then any frozen features."""
+        if self.augment is not None:
+            images = self.augment(images, training=True) if uniform is None else self.augment(images, uniform)
+            images = ops.cast(images, "float32")
+        has_features = isinstance(self.discriminator, FeatureDiscriminator)
+        return [images, *self.discriminator.backbone(images)] if has_features else [images]
+
+    def _logits(self, shown: list[Tensor], batch: Batch) -> Tensor:
+        return self._pass(
+            self.discriminator.heads if shown[1:] else self.discriminator, *shown, batch.get("label")
         )
 
     def critic_loss(self, batch: Batch, fake: Tensor) -> tuple[Tensor, Logs]:
-        real = self._augmented(to_float(batch["real"]), batch.get("augment_real"))
-        fake = self._augmented(fake, batch.get("augment_fake"))
-        real_logits, fake_logits = self._discriminate_both(real, fake, batch.get("label"))
+        real = self._shown(to_float(batch["real"]), batch.get("augment_real"))
+        return self._critic_loss(batch, real, self._shown(fake, batch.get("augment_fake")))
+
+    def _critic_loss(self, batch: Batch, *shown: list[Tensor]) -> tuple[Tensor, Logs]:
+        (real, *features), (fake, *_) = shown
+        if features:
+            real_logits, fake_logits = (self._logits(each, batch) for each in shown)
+        else:
+            real_logits, fake_logits = self._discriminate_both(real, fake, batch.get("label"))
 
         def critic(images: Tensor) -> Tensor:
             return self._pass(self.discriminator, images, batch.get("label"), counted=False)
@@ -155,6 +179,8 @@ class GAN(Model):
         critic_pass = CriticPass(critic, real, fake, real_logits, fake_logits)
         loss = self.objective.discriminator(real_logits, fake_logits)
         logs = {"d_real": ops.mean(real_logits), "d_fake": ops.mean(fake_logits)}
+        if isinstance(self.augment, DiffAugment):
+            logs |= self.augment.observe(real_logits)
         if self.objective.penalty_weight:
             logs["penalty"] = gradient_penalty(critic, real, fake, batch["epsilon"])
             loss += self.objective.penalty_weight * logs["penalty"]
@@ -164,9 +190,19 @@ class GAN(Model):
         return loss, {"d_loss": loss, **logs}
 
     def generator_loss(self, batch: Batch) -> tuple[Tensor, Logs]:
-        fake = self._augmented(self._fake(self.generator, batch), batch.get("augment_fake"))
-        loss = self.objective.generator(self._pass(self.discriminator, fake, batch.get("label")))
-        return loss, {"g_loss": loss}
+        fake, logs = self._shown(self._fake(self.generator, batch), batch.get("augment_fake")), {}
+        if (
+            self.shared_fakes
+        ):  # The discriminator learns from these first, and then judges them for the generator.
+            shown = (
+                self._shown(to_float(batch["real"]), batch.get("augment_real")),
+                list(map(ops.stop_gradient, fake)),
+            )
+            logs = self._descend(
+                self.discriminator, self.d_optimizer, lambda: self._critic_loss(batch, *shown)
+            )
+        loss = self.objective.generator(self._logits(fake, batch))
+        return loss, {**logs, "g_loss": loss}
 
     @functools.cached_property
     def _render(self) -> Inference:
@@ -259,6 +295,8 @@ class GAN(Model):
 
     def _scorer(self, real: Any, labels: Labels, first: int, seed: int, **options: Any) -> Scorer:
         """Samples have the classes in the shares of `labels`, or else in equal ones."""
+        if isinstance(real, np.ndarray) and len(real) < 10_000:  # More samples can't make up for so few.
+            options.setdefault("count", max(len(real), 1000))
         evaluator, classes = Evaluator(real, **options), labels.values
         if classes is not None:  # Shuffled, since the Inception score splits its images in order.
             classes = np.sort(classes)[spread(len(classes), evaluator.count)]
@@ -279,6 +317,7 @@ class GAN(Model):
             **super().get_config(),
             **keras.saving.serialize_keras_object(parts),
             "generator_batch_factor": self.generator_batch_factor,
+            "shared_fakes": self.shared_fakes,
             "latent_dim": self.latent_dim,
             "num_classes": self.num_classes,
             "names": self.names,

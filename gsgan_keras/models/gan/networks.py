@@ -44,6 +44,7 @@ def build_generator(
     width: int | None = None,
     latent_dim: int = 128,
     spectral_norm: bool = False,
+    grown_from: int | None = None,
 ) -> keras.Model:
     """Builds the generator of Table 1.
 
@@ -56,6 +57,8 @@ def build_generator(
         width: The channels of the last block. The paper's is 256 at 32 px, and 64 above.
         latent_dim: The size of the latent vector.
         spectral_norm: Whether kernels are spectrally normalized, as in the paper's TTUR schedule.
+        grown_from: A smaller image size. The network then begins as the one for that size, whose weights
+            `init_from` can give it, and goes on with blocks that each have half the channels, but at least 8.
 
     Returns:
         A model from `latent` (batch, latent_dim), or `[latent, label]`, to float32 images in [-1, 1].
@@ -64,7 +67,9 @@ def build_generator(
         >>> generator = gs.build_generator(image_size=32, num_classes=100)
     """
     check_image_size(image_size)
-    widths = [width or 256] * 4 if image_size == 32 else _widths(image_size, width or 64)[::-1]
+    check_image_size(base := min(grown_from or image_size, image_size))
+    widths = [width or 256] * 4 if base == 32 else _widths(base, width or 64)[::-1]
+    added = [max(widths[-1] >> level, 8) for level in range(1, (image_size // base).bit_length())]
     if latent_dim < len(widths):
         raise UserError(f"`latent_dim` is split {len(widths)} ways, so it must be at least {len(widths)}.")
     normalized = partial(normalized_if, spectral_norm)
@@ -84,6 +89,8 @@ def build_generator(
             )
             parts = [layers.Concatenate(name=f"condition{i}")([p, embedding]) for i, p in enumerate(parts, 1)]
         conditions, table_size = [[part] for part in parts], 0
+
+    widths, conditions = widths + added, conditions + conditions[-1:] * len(added)
 
     def norm_relu(x: Tensor, condition: list[Tensor], name: str) -> Tensor:
         if not condition:

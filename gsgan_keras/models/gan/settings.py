@@ -1,10 +1,12 @@
 """A GAN's settings, and the data and the model that they stand for."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from gsgan_keras.errors import UserError, look_up
-from gsgan_keras.models.settings import Settings, dataset, networks, recipe
+from gsgan_keras.models.gan import planning
+from gsgan_keras.models.settings import Role, Settings, dataset, networks, recipe
 
 if TYPE_CHECKING:
     from gsgan_keras.data import ImageSet
@@ -14,6 +16,17 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class GANSettings(Settings):
     conditional: bool = dataset(False, "Learn the data's classes, so that samples can be asked for by class.")
+    discriminator: str = networks(
+        "pretrained",
+        "pretrained: heads on a frozen ResNet-18, with a plan that fits the data and the hardware in place of "
+        "these defaults. Or paper.",
+        before="paper",
+    )
+    pretrained_weights: str | None = networks(
+        None, "A local copy of ResNet-18's model.safetensors.", Role.BOOKKEEPING
+    )
+    grown_from: int | None = networks(None, "The size at which the generator began. `init_from` sets it.")
+    shared_fakes: bool = recipe(False, "One batch of fakes serves both updates.")
     latent_dim: int = networks(128, "The size of the latent vector.", most=4096)
     g_spectral_norm: bool = networks(False, "Spectrally normalize the generator too.")
     generator_batch_factor: int | None = recipe(
@@ -21,7 +34,10 @@ class GANSettings(Settings):
     )
     augment: tuple[str, ...] = recipe(
         ("colour", "translation"),
-        "Differentiable augmentation: any of colour, translation and cutout, or none.",
+        "Differentiable augmentation: any of colour, translation, cutout and flip, or none.",
+    )
+    augment_target: float = recipe(
+        0.0, "Augment only as much as holds the real logits' mean sign at this; 0 for always.", most=1
     )
     lecam: float = recipe(0.0, "The strength of LeCam regularization; its paper uses 0.3.")
     consistency: float = recipe(0.0, "The strength of consistency regularization; its paper uses 10.")
@@ -31,20 +47,34 @@ class GANSettings(Settings):
         if [name.lower() for name in self.augment] == ["none"]:
             vars(self).update(augment=())
 
+    @classmethod
+    def inherited(cls, stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        inherited, size = super().inherited(stored, given), stored.get("image_size")
+        if size and given.get("image_size", 0) > size:
+            inherited["grown_from"] = stored.get("grown_from") or size
+        return inherited
+
     @property
     def largest_batch(self) -> int:
         return self.batch_size * (self.generator_batch_factor or min(self.n_critic, 2))
 
     def check(self) -> None:
         from gsgan_keras.models.gan.networks import SHORTCUTS
+        from gsgan_keras.pretrained import resnet18
         from gsgan_keras.training.augmentation import DiffAugment
 
         super().check()
         look_up("`shortcut`", self.shortcut, SHORTCUTS)
+        look_up("`discriminator`", self.discriminator, dict.fromkeys(["pretrained", "paper"]))
         DiffAugment(self.augment)
+        if self.discriminator == "pretrained":
+            resnet18.read(self.pretrained_weights)
+
+    def plan(self, chosen: Collection[str], accelerator: bool, data: "ImageSet") -> dict[str, Any]:
+        return planning.plan(self, chosen, accelerator, data) if self.discriminator == "pretrained" else {}
 
     def load(self) -> list["ImageSet"]:
-        from gsgan_keras import data
+        from gsgan_keras import backend, data
 
         preprocessing = data.Preprocessing(self.image_size, self.channels, self.crop_size)
         images = data.load(
@@ -53,6 +83,7 @@ class GANSettings(Settings):
             labels=self.conditional,
             split=self.split,
             skip_bad_images=self.skip_bad_images,
+            sizes=planning.sizes(self, backend.has_accelerator()),
         )
         if self.conditional and images.label_space.kind != "classes":
             raise UserError(
@@ -62,29 +93,44 @@ class GANSettings(Settings):
 
     def build_networks(self, sets: list["ImageSet"]) -> tuple[Any, Any]:
         from gsgan_keras.models.gan.networks import build_discriminator, build_generator
+        from gsgan_keras.models.gan.pretrained import build_pretrained_discriminator
 
         (_, size, _, channels), classes = sets[0].images.shape, sets[0].label_space.size
         # At 32 px, the paper's discriminator is half as wide as its generator.
         d_width = self.d_width or (self.width and max(1, self.width // (2 if size == 32 else 1)))
-        return (
-            build_generator(
-                size, classes, self.shortcut, channels, self.width, self.latent_dim, self.g_spectral_norm
-            ),
-            build_discriminator(size, classes, channels, d_width),
+        generator = build_generator(
+            size,
+            classes,
+            self.shortcut,
+            channels,
+            self.width,
+            self.latent_dim,
+            self.g_spectral_norm,
+            self.grown_from,
+        )
+        if self.discriminator == "paper":
+            return generator, build_discriminator(size, classes, channels, d_width)
+        return generator, build_pretrained_discriminator(
+            size, classes, channels, self.d_width, self.pretrained_weights
         )
 
     def build(self, sets: list["ImageSet"]) -> "GAN":
         from gsgan_keras.models.gan.model import GAN
-        from gsgan_keras.training.augmentation import DiffAugment
+        from gsgan_keras.training.augmentation import AdaptiveAugment, DiffAugment
         from gsgan_keras.training.regularizers import Consistency, LeCam
 
         strengths = ((LeCam, self.lecam), (Consistency, self.consistency))
+        augment = DiffAugment(self.augment, name="augment") if self.augment else None
+        if self.augment and self.augment_target:  # A discriminator learns a small set by heart sooner.
+            ramp = min(max(100 * len(sets[0]), 5_000), 500_000)
+            augment = AdaptiveAugment(self.augment, self.augment_target, ramp, name="augment")
         return GAN(
             *self.build_networks(sets),
             self.n_critic,
             generator_batch_factor=self.generator_batch_factor,
             average_decay=self.average_decay,
-            augment=DiffAugment(self.augment, name="augment") if self.augment else None,
+            shared_fakes=self.shared_fakes,
+            augment=augment,
             regularizers=[kind(strength) for kind, strength in strengths if strength],
             names=sets[0].label_space.names,
             seed=self.seed,

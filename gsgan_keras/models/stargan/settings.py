@@ -20,7 +20,7 @@ class StarGANSettings(Settings):
 
     model: str = "stargan"
     shortcut: str = "identity"
-    steps: int = 40_000
+    steps: int | None = 40_000
     decay_steps: int | None = None
     batch_size: int = 16
     n_critic: int = 5

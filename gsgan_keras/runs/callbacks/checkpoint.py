@@ -113,7 +113,7 @@ class Checkpoint(Periodic):
             arrays, damaged = checkpoints.read_newest(folder)
             checkpoints.restore(model, arrays, folder.path)
             stored = folder.read_manifest()
-            finished = model.step >= stored["settings"]["steps"]
+            finished = model.step >= (stored["settings"]["steps"] or math.inf)
             if not finished:  # Even a model that was stopped in this process goes on to the same end.
                 planned = stored.get("first_step", math.inf) + self.params["length"]
                 self.params["last_step"] = min(self.params["last_step"], planned)

@@ -22,7 +22,7 @@ class Evaluate(Periodic):
     Args:
         run_dir: The run folder.
         real: A dataset from `gs.load_data`, an array of images or, for a GAN, a statistics file.
-        every: Steps between scores. The last step is scored too.
+        every: Steps between scores. The last step is scored too. With None, as often as `Samples` draws.
         labels: The labels of an array of images, in any form that `fit` takes. StarGAN needs them.
         metrics: Any of "fid", "is", "kid", "precision" and "recall". The first decides what is best.
         options: `feature_net`, `count` and `precision`, as for `Evaluator`.
@@ -35,7 +35,7 @@ class Evaluate(Periodic):
         self,
         run_dir: str | Path,
         real: ImageSet | np.ndarray | str | Path,
-        every: int = 5000,
+        every: int | None = 5000,
         *,
         labels: np.ndarray | None = None,
         metrics: Sequence[str] = ("fid",),

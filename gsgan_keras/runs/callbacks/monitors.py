@@ -1,20 +1,24 @@
 """Callbacks that record what a run looks like."""
 
-import bisect
 import collections
 import contextlib
-import itertools
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from gsgan_keras import console, files
 from gsgan_keras.reporting import diversity, pictures
+from gsgan_keras.reporting.nearest import Neighbours
 from gsgan_keras.runs import checkpoints, history
 from gsgan_keras.runs.callbacks.periodic import Periodic, all_finite
+
+
+def _save(picture: Image.Image, path: Path) -> None:
+    with contextlib.suppress(PermissionError), files.atomic(path) as scratch:  # It may be open, on Windows.
+        picture.save(scratch)
 
 
 class Logs(Periodic):
@@ -51,25 +55,12 @@ class Logs(Periodic):
         self._values.clear()
 
 
-def sheet_steps(last_step: int, every: int | None) -> Sequence[int]:
-    """The steps that get a sheet, beside the last."""
-    if every is not None:
-        return range(every, last_step, every) if every else ()
-    every = next(
-        each * 10**power
-        for power in itertools.count(2)
-        for each in (1, 2, 5)
-        if last_step <= 25 * each * 10**power
-    )
-    early = (100 * 4**power for power in range(10) if 100 * 4**power < every)
-    return [step for step in (*early, *range(every, last_step, every)) if step < last_step]
-
-
 class Samples(Periodic):
     """Draws the model's preview, of fixed latents or fixed images, to `samples/` and TensorBoard.
 
     It records their diversity too: how much samples of one class differ, as a share of how much real
-    images do. When that collapses, it says so on standard error.
+    images do. When that collapses, it says so on standard error. For a GAN that is given uint8 arrays, it also
+    records how near the samples are to real images.
 
     Args:
         run_dir: The run folder.
@@ -79,16 +70,26 @@ class Samples(Periodic):
     """
 
     def __init__(self, run_dir: str | Path, every: int | None = None, weights: bool = True) -> None:
-        super().__init__(run_dir, 0)
-        self._interval, self.weights = every, weights
+        super().__init__(run_dir, every)
+        self.weights = weights
         self._was_diverse = False
 
     def on_train_begin(self, logs: Any = None) -> None:
         super().on_train_begin()
-        self._steps, self._drawn = sheet_steps(self.params["last_step"], self._interval), self.model.step
+        self._drawn = self.model.step
+        self._neighbours: Neighbours | None = None
 
-    def passes(self, previous: int, step: int) -> bool:
-        return bisect.bisect(self._steps, step) > bisect.bisect(self._steps, previous)
+    def _compare_with_real(self, samples: np.ndarray) -> dict[str, float]:
+        """Draws real images, and the samples that are nearest to one beside it. Returns how near samples are."""
+        if self.model.reads_images or self.params["real"] is None:
+            return {}
+        self._neighbours = self._neighbours or Neighbours(self.params["real"])
+        nearest, shares = self._neighbours.find(samples)
+        closest, examples = np.argsort(shares)[:10], self.params["examples"][0]
+        pairs = pictures.sheet(np.stack([samples[closest], nearest[closest]]), ["sample", "nearest real"])
+        _save(pairs, self.folder.samples / "nearest.png")
+        _save(pictures.grid(examples), self.folder.samples / "real.png")
+        return {"nearest": float(np.median(shares))}
 
     def on_train_end(self, logs: Any = None) -> None:
         if (
@@ -104,18 +105,16 @@ class Samples(Periodic):
         )
         if self.weights:
             checkpoints.save(self.model, path.with_suffix(".npz"), only_sampler=True)
-        with (
-            contextlib.suppress(PermissionError),
-            files.atomic(path) as scratch,
-        ):  # It may be open, on Windows.
-            pictures.sheet(*preview[:4]).save(scratch)
+        _save(pictures.sheet(*preview[:4]), path)
         groups = preview.images if preview.groups is None else preview.groups
         value = diversity.diversity(groups, self.params["examples"][0])
         warning = diversity.warning(step, value)
         if warning and self._was_diverse:
             console.say(warning, warning=True)
         self._was_diverse = not warning
-        history.append(self.folder, "samples", step, diversity=value)
+        history.append(
+            self.folder, "samples", step, diversity=value, **self._compare_with_real(np.concatenate(groups))
+        )
         history.show_picture(self.folder, step, path.read_bytes())
 
 

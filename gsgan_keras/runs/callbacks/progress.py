@@ -11,6 +11,8 @@ import rich.console
 import rich.progress
 
 from gsgan_keras import console
+from gsgan_keras.models.settings import MOST_STEPS
+from gsgan_keras.runs.callbacks.periodic import end_of
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -39,7 +41,7 @@ class Progress(keras.callbacks.Callback):
             console.say(text)
 
     def on_train_begin(self, logs: Any = None) -> None:
-        step, last = self.model.step, self.params["last_step"]
+        step, last = self.model.step, end_of(self.params)
         if step:
             self._say(f"Resuming at step {step:,}." if step < last else f"Already at step {step:,}.")
         if step < last:
@@ -47,9 +49,10 @@ class Progress(keras.callbacks.Callback):
             self._bar.start()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        now, step, last = time.monotonic(), self.model.step, self.params["last_step"]
+        now, step, last = time.monotonic(), self.model.step, end_of(self.params)
+        total = f"/{last:,}" if last < MOST_STEPS else ""  # A run that ends by time has yet to see its speed.
         self._recent.append((now, step))
-        text = f"step {step:,}/{last:,}  D {logs['d_loss']:.3f}  G {logs['g_loss']:.3f}"
+        text = f"step {step:,}{total}  D {logs['d_loss']:.3f}  G {logs['g_loss']:.3f}"
         then, step_then = self._recent[0]
         if now > then:  # The first step is mostly compilation, so the clock starts after it.
             rate = (step - step_then) / (now - then)
@@ -57,7 +60,7 @@ class Progress(keras.callbacks.Callback):
             text += (
                 f"  {images:,.0f} images/s  {datetime.timedelta(seconds=round((last - step) / rate))} left"
             )
-        self._bar.update(self._task, completed=step, description=text)
+        self._bar.update(self._task, completed=step, total=last, description=text)
         if self._bar.disable and (step == last or now - self._printed_at >= _SECONDS_BETWEEN_LINES):
             self._say(text)
             self._printed_at = now
