@@ -17,7 +17,7 @@ from gsgan_keras.errors import UserError
 Function = Callable[..., Any]
 
 # Below this many elements, a fused kernel saves less than its compilation costs.
-_SMALLEST_FUSED = 2**19
+_SMALLEST_FUSED = 2**17
 _tracing = threading.local()
 
 

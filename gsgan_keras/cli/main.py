@@ -92,7 +92,9 @@ def _parse(name: str, arguments: Sequence[str]) -> tuple[flags.FlagValues, list[
 def _note_overridden(name: str, arguments: Sequence[str], values: flags.FlagValues) -> None:
     """The last flag wins, as in absl. That is easy to miss when the last is in a file."""
     typed, _ = _parse(name, flagfiles.expand(arguments, read=False))
-    if lost := [each for each in typed if typed[each].present and typed[each].value != values[each].value]:
+    if lost := [
+        each for each in typed if typed[each].present and typed[each].serialize() != values[each].serialize()
+    ]:
         now = ", ".join(values[each].serialize() for each in lost)
         console.say(
             f"The flagfile overrides {', '.join(typed[each].serialize() for each in lost)} with {now}. "

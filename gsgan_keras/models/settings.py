@@ -147,6 +147,8 @@ class Settings:
             if isinstance(value, int | float) and not (least <= value <= most and math.isfinite(value)):
                 limits = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
                 raise UserError(f"`{name}` must be a number {limits}, not {value}.")
+        if self.steps is None and self.decay_steps != 0:
+            raise UserError("`decay_steps` counts back from the run's last step. Pass `steps` too.")
         if self.init_checkpoint != "last" and not self.init_from:
             raise UserError("`init_checkpoint` is a state of the run that `init_from` names. Pass that too.")
         if self.image_size is not None:
@@ -179,6 +181,10 @@ class Settings:
     @property
     def sources(self) -> tuple[str, ...]:
         return (self.data,)
+
+    @property
+    def scoring_network(self) -> str:
+        return self.feature_net
 
     @property
     def largest_batch(self) -> int:

@@ -90,7 +90,7 @@ def _watchers(settings: Settings, real: ImageSet, began: float) -> list[keras.ca
         callbacks.Samples(path, settings.sample_every, settings.keep_milestones),
     ]
     if settings.evaluate_every is None or 0 < settings.evaluate_every <= (settings.steps or MOST_STEPS):
-        options: dict[str, Any] = {"feature_net": settings.feature_net, "count": settings.evaluate_count}
+        options: dict[str, Any] = {"feature_net": settings.scoring_network, "count": settings.evaluate_count}
         watchers.append(
             callbacks.Evaluate(path, real, settings.evaluate_every, metrics=settings.metrics, **options)
         )
@@ -146,7 +146,7 @@ def run(resolved: Resolved) -> None:
         g_learning_rate=settings.g_learning_rate,
         d_learning_rate=settings.d_learning_rate,
         beta_2=settings.beta_2,
-        steps=settings.steps,
+        steps=settings.steps or MOST_STEPS,
         decay_steps=settings.decay_steps,
         steps_per_execution=settings.steps_per_execution or (10 if backend.has_accelerator() else 1),
     )

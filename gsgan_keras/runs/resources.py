@@ -97,7 +97,7 @@ def free_memory() -> float:
 
 
 def gigabytes(count: float) -> str:
-    return f"{count / 1e9:,.1f} GB"
+    return f"{max(count / 1e9, 0.1):,.1f} GB"
 
 
 def require(needed: Needs, folder: RunFolder) -> None:

@@ -61,11 +61,12 @@ class FilterSettings(settings.Settings):
     def load(self):
         return [gs.load_data(self.data, labels=False)]
 
-    def build(self, sets):
+    def build_networks(self, sets):
         generator = keras.Sequential([keras.Input((32, 32, 1)), layers.Conv2D(1, self.taps, padding="same")])
-        return Filter(
-            generator, keras.Sequential([keras.Input((32, 32, 1)), layers.Flatten(), layers.Dense(1)])
-        )
+        return generator, keras.Sequential([keras.Input((32, 32, 1)), layers.Flatten(), layers.Dense(1)])
+
+    def build(self, sets):
+        return Filter(*self.build_networks(sets))
 
 
 def test_it_trains_resumes_scores_and_exports(gsgan, feature_net, monkeypatch, tmp_path):

@@ -33,3 +33,9 @@ def image_sets():
     colour = np.concatenate([grey[0::3][:300], grey[1::3][:300], grey[2::3][:300]], axis=-1)
     mosaic = colour[:180].reshape(12, 15, 28, 28, 3).transpose(0, 2, 1, 3, 4).reshape(1, 336, 420, 3)
     return {"grey": grey[:1], "colour": colour[1:3], "large": mosaic}
+
+
+def resnet_images():
+    """One that is enlarged, one of the usual size, and one with odd sides."""
+    mosaic = image_sets()["large"]
+    return {"grey": mosaic[:, :32, :32, :1], "colour": mosaic[:, :64, :64], "odd": mosaic[:, :67, :75]}

@@ -25,7 +25,6 @@ def plan(
 ) -> dict[str, Any]:
     roomy = accelerator or (settings.minutes or MINUTES) >= 120
     width = 32 if roomy else 16
-    local = f"resnet18:{settings.pretrained_weights}" if settings.pretrained_weights else "resnet18"
     values: dict[str, Any] = {
         "width": width * (4 if data.images.shape[1] == 32 else 1),  # At 32 px, every block has this width.
         "d_width": 64 if accelerator else 32,
@@ -38,7 +37,7 @@ def plan(
         "augment_target": 0.6,
         "evaluate_every": None if len(data) > 1 else 0,
         "evaluate_count": 2000 if accelerator else 500,
-        "feature_net": local,
+        "feature_net": "resnet18",
         "prefer_best": True,
     }
     values = {name: value for name, value in values.items() if name not in chosen}

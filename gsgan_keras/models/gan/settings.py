@@ -55,6 +55,11 @@ class GANSettings(Settings):
         return inherited
 
     @property
+    def scoring_network(self) -> str:
+        is_local = self.feature_net == "resnet18" and self.pretrained_weights
+        return f"resnet18:{self.pretrained_weights}" if is_local else self.feature_net
+
+    @property
     def largest_batch(self) -> int:
         return self.batch_size * (self.generator_batch_factor or min(self.n_critic, 2))
 
