@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 import gsgan_keras as gs
-from benchmarks.workloads import WORKLOADS, Workload, report
+from benchmarks.workloads import AUGMENTED, WORKLOADS, Workload, report
 from gsgan_keras import backend
 
 
@@ -20,6 +20,11 @@ def build(work: Workload) -> gs.GAN | gs.StarGAN:
             gs.build_stargan_discriminator(size, classes, width=width),
         )
         return gs.StarGAN(*networks, work.n_critic)
+    if work.model == "pretrained":
+        networks = gs.build_generator(size, width=width), gs.build_pretrained_discriminator(size)
+        augment = gs.AdaptiveAugment()
+        augment.probability.assign(AUGMENTED)
+        return gs.GAN(*networks, 1, shared_fakes=True, average_decay=0.999, augment=augment)
     return gs.GAN(
         gs.build_generator(size, classes, work.shortcut, width=width, spectral_norm=work.spectral_norm),
         gs.build_discriminator(size, classes, width=width),
@@ -82,7 +87,7 @@ def convolution_rate(precision: str) -> float:
 def main(name: str, precision: str) -> None:
     work, precision = WORKLOADS[name], gs.set_precision(precision)
     model, count = build(work), work.images or 50 * work.batch
-    floor = flops(work, model) / convolution_rate(precision)
+    floor = 0 if work.model == "pretrained" else flops(work, model) / convolution_rate(precision)
     if work.images and work.model == "gan":
         return report(lambda: model.generate(1), lambda: model.generate(count), work.repeats, floor=floor)
     images = np.random.default_rng(0).integers(0, 256, (count, work.image_size, work.image_size, 3), np.uint8)
@@ -93,7 +98,7 @@ def main(name: str, precision: str) -> None:
             work.repeats,
             floor=floor,
         )
-    together, steps = (10, 50) if backend.has_accelerator() else (1, 1)
+    together, steps = (10, 50) if backend.has_accelerator() else (1, work.together)
     model.compile(steps=50_000, steps_per_execution=together)
 
     def fit() -> None:

@@ -26,6 +26,8 @@ class Row(NamedTuple):
 
 
 CPU_ROWS = [
+    Row("default", "float32", BEST, "float32"),
+    Row("default", "bfloat16", BEST, "bfloat16"),
     Row("cifar", "auto", ("eager",), "float32"),
     Row("cifar", "float32", ("eager",), "float32"),
     Row("cifar", "float32", BEST, "float32"),
@@ -88,7 +90,7 @@ def main() -> None:
             f"{ours['median']:.3g} s, {precision}",
             f"{peer['median']:.3g} s, {style} {row.peer_precision}",
             f"{ratio:.2f}x",
-            f"{ours['floor'] / ours['median']:.0%}",
+            f"{ours['floor'] / ours['median']:.0%}" if ours["floor"] else "",
             f"{ours['peak_mib']:,.0f} / {peer['peak_mib']:,.0f}",
         ]
         print("| " + " | ".join(cells) + " |", flush=True)

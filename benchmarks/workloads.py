@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 class Workload(NamedTuple):
     title: str
-    model: str  # "gan" or "stargan"
+    model: str  # "gan", "pretrained" or "stargan"
     image_size: int
     classes: int
     batch: int = 0
@@ -20,9 +20,14 @@ class Workload(NamedTuple):
     spectral_norm: bool = False
     images: int = 0  # If not 0, the work is to draw or translate so many images.
     repeats: int = 3
+    together: int = 1  # The steps in each repeat on a CPU.
 
 
+AUGMENTED = 0.5  # The probability of each transform, in the default step.
 WORKLOADS = {
+    "default": Workload(
+        "the default step: 64 px, pretrained discriminator", "pretrained", 64, 0, 16, 1, width=16, together=20
+    ),
     "cifar": Workload("32 px gated cGAN iteration, batch 16", "gan", 32, 100, 16, 5, 2),
     "sngan": Workload("SNGAN iteration, batch 16", "gan", 32, 0, 16, shortcut="sngan"),
     "cgan_pd": Workload("cGAN-PD iteration, batch 16", "gan", 32, 100, 16, shortcut="sngan"),

@@ -13,10 +13,10 @@ from tests.support import assert_close, finish, perturb, random_images, record_s
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["cifar", "ttur", "stargan"])
+@pytest.mark.parametrize("name", ["cifar", "ttur", "stargan", "default"])
 def test_a_peers_step_moves_the_weights_as_ours_does(name, tmp_path):
-    python, work = side_python("peers"), WORKLOADS[name]._replace(width=4, batch=4, n_critic=2)
-    work = work._replace(image_size=min(work.image_size, 64))
+    python, work = side_python("peers"), WORKLOADS[name]._replace(width=4, batch=4)
+    work = work._replace(image_size=min(work.image_size, 64), n_critic=1 if name == "default" else 2)
     model = perturb(ours.build(work), 0.05)
     model.compile(keras.optimizers.SGD(1e-3), keras.optimizers.SGD(1e-3))
 
@@ -27,7 +27,7 @@ def test_a_peers_step_moves_the_weights_as_ours_does(name, tmp_path):
             f"{k}/{name_of(w)}": w.numpy()
             for k, net in nets.items()
             for w in net.weights
-            if w.name != "moving_variance"
+            if w.name != "moving_variance" and w.shape
         }
 
     before, steps = weights(), record_steps(model)

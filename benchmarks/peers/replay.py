@@ -11,7 +11,7 @@ import sys
 import numpy as np
 import torch
 
-from benchmarks.peers import steps
+from benchmarks.peers import pretrained, steps
 from benchmarks.peers.run import build
 from benchmarks.workloads import Workload
 
@@ -34,19 +34,21 @@ def main(source: str, out: str, workload: str) -> None:
     work, saved = Workload(**json.loads(workload)), np.load(source)
     nets = dict(zip("gd", build(work), strict=True))
     weights = {key: counterpart(nets[key[0]], key[2:]) for key in saved if key[0] in nets}
-    batches: list[dict] = [{} for _ in range(work.n_critic + 1)]
+    batches: list[dict] = [{} for _ in range(work.n_critic + (work.model != "pretrained"))]
     for key, array in saved.items():
         value = torch.from_numpy(array)
         if key in weights:
             weights[key].copy_(value)
         else:
             batches[int(key[0])][key[2:]] = (
-                value.permute(0, 3, 1, 2) / 127.5 - 1 if key.endswith("real") else value
+                value.permute(0, 3, 1, 2) / 127.5 - 1 if key.endswith("/real") else value
             )
     arguments = [*nets.values(), *(torch.optim.SGD(net.parameters(), LEARNING_RATE) for net in nets.values())]
     step = {"critic": batches[:-1], "generator": batches[-1]}
     if work.model == "stargan":
         steps.stargan_step(*arguments, step)
+    elif work.model == "pretrained":
+        pretrained.Step(*nets.values(), torch.contiguous_format)(*arguments, step, contextlib.nullcontext)
     else:
         steps.gan_step(*arguments, step, contextlib.nullcontext, tuned=True)
     np.savez(out, **{key: value.numpy() for key, value in weights.items()})

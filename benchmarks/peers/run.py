@@ -10,7 +10,7 @@ import sys
 import torch
 from torch.nn import functional as F
 
-from benchmarks.peers import networks, steps
+from benchmarks.peers import networks, pretrained, steps
 from benchmarks.workloads import WORKLOADS, Workload, report
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -18,6 +18,8 @@ INFERENCE_BATCH = {32: 10, 128: 8}  # Larger batches of 32 px images are slower 
 
 
 def build(work: Workload) -> tuple[torch.nn.Module, torch.nn.Module]:
+    if work.model == "pretrained":
+        return networks.Generator(work.image_size, 0, work.width), pretrained.Heads()
     if work.model == "stargan":
         return (
             networks.StarGenerator(work.classes, work.width),
@@ -34,6 +36,7 @@ def random_batch(work: Workload, count: int, layout: torch.memory_format) -> dic
         torch.rand(count, 3, work.image_size, work.image_size).mul(2).sub(1).contiguous(memory_format=layout)
     )
     batch = {"real": real, "latent": torch.randn(count, 128), "epsilon": torch.rand(count)}
+    batch |= {name: torch.rand(count, 4, 4) for name in ("augment_real", "augment_fake")}
     if work.classes:
         batch["label"] = torch.randint(work.classes, (count,))
         batch["source"] = batch["target"] = F.one_hot(batch["label"], work.classes).float()
@@ -67,6 +70,7 @@ def time_plain(work: Workload, style: str, precision: str) -> None:
     tuned = style != "eager"
     layout = torch.channels_last if tuned else torch.contiguous_format
     g, d = (net.to(DEVICE, memory_format=layout) for net in build(work))
+    default_step = work.model == "pretrained" and pretrained.Step(g, d, layout, style == "compile")
     if style == "compile":
         for net in (g, d):
             net.compile(dynamic=False)
@@ -100,7 +104,8 @@ def time_plain(work: Workload, style: str, precision: str) -> None:
         if work.model == "stargan"
         else functools.partial(steps.gan_step, autocast=autocast, tuned=tuned)
     )
-    together = 10 if DEVICE == "cuda" else 1
+    step = functools.partial(default_step, autocast=autocast) if default_step else step
+    together = 10 if DEVICE == "cuda" else work.together
 
     def iterate() -> float:
         return float([step(g, d, *optimizers, data) for _ in range(together)][-1])  # Waits for the device.

@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional as F
 
 
-def _descend(optimizer: torch.optim.Optimizer, loss: torch.Tensor) -> None:
+def descend(optimizer: torch.optim.Optimizer, loss: torch.Tensor) -> None:
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()
@@ -23,12 +23,12 @@ def gan_step(g, d, g_optimizer, d_optimizer, step: dict, autocast, tuned: bool) 
                 real_logits, fake_logits = both.chunk(2)
             else:
                 real_logits, fake_logits = d(batch["real"], label), d(fake, label)
-        _descend(d_optimizer, F.relu(1 - real_logits.float()).mean() + F.relu(1 + fake_logits.float()).mean())
+        descend(d_optimizer, F.relu(1 - real_logits.float()).mean() + F.relu(1 + fake_logits.float()).mean())
     d.requires_grad_(not tuned)
     batch = step["generator"]
     with autocast():
         loss = -d(g(batch["latent"], batch.get("label")).float(), batch.get("label")).float().mean()
-    _descend(g_optimizer, loss)
+    descend(g_optimizer, loss)
     return loss.detach()
 
 
@@ -41,7 +41,7 @@ def stargan_step(g, d, g_optimizer, d_optimizer, step: dict) -> torch.Tensor:
         between = torch.lerp(fake, batch["real"], batch["epsilon"][:, None, None, None]).requires_grad_()
         (gradient,) = torch.autograd.grad(d(between)[0].sum(), between, create_graph=True)
         penalty = (gradient.flatten(1).norm(dim=1) - 1).square().mean()
-        _descend(
+        descend(
             d_optimizer,
             d(fake)[0].mean() - scores.mean() + F.cross_entropy(logits, batch["source"]) + 10 * penalty,
         )
@@ -51,5 +51,5 @@ def stargan_step(g, d, g_optimizer, d_optimizer, step: dict) -> torch.Tensor:
     scores, logits = d(fake)
     cycle = F.l1_loss(g(fake, batch["source"]), batch["real"])
     loss = -scores.mean() + F.cross_entropy(logits, batch["target"]) + 10 * cycle
-    _descend(g_optimizer, loss)
+    descend(g_optimizer, loss)
     return loss.detach()

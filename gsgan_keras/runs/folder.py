@@ -13,7 +13,7 @@ import filelock
 from gsgan_keras import files
 from gsgan_keras.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
 _MANIFEST_KEYS = {"format", "model", "datasets", "settings", "fixed"}
 
 

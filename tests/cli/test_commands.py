@@ -173,3 +173,15 @@ def test_format_1_always_opens_and_resumes(name, gsgan, tmp_path):
     gsgan("train", f"--run_dir={name}", "--steps=3")
     resumed = checkpoints.read_newest(RunFolder(fixture / name))[0]
     assert (resumed["step"], resumed["g_optimizer/iteration"]) == (3, 3)
+
+
+def test_format_2_always_opens_and_resumes(gsgan, tmp_path):
+    """A run of the pretrained discriminator, with a sheet's weights and a best state. Never write it again."""
+    shutil.copytree(ROOT / "tests/fixtures/format2", tmp_path, dirs_exist_ok=True)
+    for checkpoint, expected in np.load("expected.npz").items():
+        assert (
+            np.abs(gs.load_run("gan", checkpoint).model.generate(4, seed=0).astype(int) - expected).max() <= 1
+        )
+    gsgan("train", "--run_dir=gan", "--steps=3")
+    resumed = checkpoints.read_newest(RunFolder("gan"))[0]
+    assert (resumed["step"], resumed["d_optimizer/iteration"]) == (3, 3)

@@ -203,7 +203,7 @@ def test_a_live_folder_and_a_folder_of_other_files_are_refused(folder, tmp_path)
 
 def test_a_later_format_and_a_damaged_manifest_are_named(folder):
     manifest = json.loads((folder / "run.json").read_text())
-    (folder / "run.json").write_text(json.dumps({**manifest, "format": 2}))
+    (folder / "run.json").write_text(json.dumps({**manifest, "format": 3}))
     with pytest.raises(gs.UserError, match="later release"):
         gs.load_run(folder)
     (folder / "run.json").write_text("{")

@@ -1,0 +1,127 @@
+"""The default step in PyTorch: heads on a frozen ResNet-18, shared fakes, augmentation and the average."""
+
+import copy
+import itertools
+
+import timm
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from benchmarks.peers.networks import Conv, Discriminator
+from benchmarks.peers.steps import descend
+from benchmarks.workloads import AUGMENTED
+
+
+def frozen_resnet() -> nn.Module:
+    """With each batch norm folded into its convolution."""
+    network = timm.create_model(
+        "resnet18.a1_in1k", pretrained=True, features_only=True, out_indices=range(4)
+    ).eval()
+    for module in list(network.modules()):
+        children = list(module.named_children())
+        for (name, first), (other, second) in itertools.pairwise(children):
+            if isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d):
+                setattr(module, name, nn.utils.fuse_conv_bn_eval(first, second))
+                setattr(module, other, nn.Identity())
+    return network.requires_grad_(False)
+
+
+class Heads(Discriminator):
+    """For 64 px, without classes."""
+
+    def __init__(self, width: int = 32) -> None:
+        super().__init__(64, 0, width // 4)
+        self.depths = (3, 2, 1, 1)
+        mixed = [width * (1 + level // 2) for level in range(4)]
+        for level, (inputs, channels) in enumerate(zip((64, 64, 128, 256), mixed, strict=True)):
+            self.add_module(f"mix{level}", Conv(inputs, channels, 1, False).requires_grad_(False))
+            if level:
+                self.add_module(
+                    f"merge{level - 1}", Conv(channels, mixed[level - 1], 1, False).requires_grad_(False)
+                )
+            for index in range(self.depths[level]):
+                inputs, channels = channels, min(2 * channels, 4 * width)
+                size, stride = (3, 1) if level == 3 else (4, 2)
+                self.add_module(f"head{level}_conv{index}", Conv(inputs, channels, size, False, True, stride))
+                self.add_module(f"head{level}_conv{index}_norm", nn.BatchNorm2d(channels))
+            self.add_module(f"head{level}_logits", Conv(channels, 1, 3, sn=True))
+
+    def forward(self, image: torch.Tensor, *features: torch.Tensor) -> torch.Tensor:
+        part = self.get_submodule
+        mixed = [part(f"mix{level}")(x) for level, x in enumerate(features)]
+        for level in (2, 1, 0):
+            mixed[level] = mixed[level] + F.interpolate(
+                part(f"merge{level}")(mixed[level + 1]), scale_factor=2
+            )
+        logits = [super().forward(image).expand(-1, 16)]
+        for level, x in enumerate(mixed):
+            for name in (f"head{level}_conv{index}" for index in range(self.depths[level])):
+                x = F.leaky_relu(part(f"{name}_norm")(part(name)(x)), 0.2)
+            logits.append(part(f"head{level}_logits")(x).flatten(1))
+        return torch.cat([each.float() for each in logits], 1)
+
+
+def augment(x: torch.Tensor, uniform: torch.Tensor) -> torch.Tensor:
+    """Flip, translation, colour and cutout, each of the images that its last number chooses."""
+    neutral = uniform.new_tensor([1, 0.5, 0.5, -1])[:, None]
+    flip, shift, colour, cut = torch.where(uniform[..., 3:] < AUGMENTED, uniform, neutral).permute(1, 2, 0)[
+        ..., None, None
+    ]
+    places = torch.arange(64, device=x.device)
+    x = torch.where(flip[0, :, None] < 0.5, x.flip(3), x)
+    top, left = (shift[:2] * 17).long()
+    images = torch.arange(len(x), device=x.device)[:, None, None]
+    x = (
+        F.pad(x, (8,) * 4)
+        .permute(0, 2, 3, 1)[images, top + places[:, None], left + places]
+        .permute(0, 3, 1, 2)
+    )
+    brightness, saturation, contrast = colour[:3, :, None]
+    x = x + brightness - 0.5
+    x = torch.lerp(x.mean(1, keepdim=True), x, 2 * saturation)
+    x = torch.lerp(x.mean((1, 2, 3), keepdim=True), x, contrast + 0.5)
+    row, column = (cut[:2] * 65).floor() - 16
+    inside = (
+        (places[:, None] >= row) & (places[:, None] < row + 32) & (places >= column) & (places < column + 32)
+    )
+    return x * ~inside[:, None]
+
+
+class Step:
+    def __init__(
+        self, g: nn.Module, d: nn.Module, layout: torch.memory_format, compiled: bool = False
+    ) -> None:
+        device = next(g.parameters()).device
+        self.frozen, self.average = frozen_resnet().to(device, memory_format=layout), copy.deepcopy(g)
+        self.mean, self.deviation = torch.tensor(
+            [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], device=device
+        )[..., None, None]
+        self.trained, self.layout = [each for each in d.parameters() if each.requires_grad], layout
+        self.augment = torch.compile(augment) if compiled else augment
+        for network in (self.frozen, self.average) if compiled else ():
+            network.compile(dynamic=False)
+
+    def shown(self, images: torch.Tensor, uniform: torch.Tensor) -> list[torch.Tensor]:
+        with torch.autocast(images.device.type, enabled=False):
+            images = self.augment(images.float(), uniform).contiguous(memory_format=self.layout)
+        return [images, *self.frozen(((images + 1) / 2 - self.mean) / self.deviation)]
+
+    def __call__(self, g, d, g_optimizer, d_optimizer, step: dict, autocast) -> torch.Tensor:
+        batch = step["generator"]
+        for each in self.trained:
+            each.requires_grad_(True)
+        with autocast():
+            fake = self.shown(g(batch["latent"]), batch["augment_fake"])
+            real_logits = d(*self.shown(batch["real"], batch["augment_real"]))
+            fake_logits = d(*(each.detach() for each in fake))
+        descend(d_optimizer, F.relu(1 - real_logits).mean() + F.relu(1 + fake_logits).mean())
+        for each in self.trained:
+            each.requires_grad_(False)
+        with autocast():
+            loss = -d(*fake).mean()
+        descend(g_optimizer, loss)
+        with torch.no_grad(), autocast():
+            torch._foreach_lerp_(list(self.average.parameters()), list(g.parameters()), 0.001)
+            self.average(batch["latent"])
+        return loss.detach()
