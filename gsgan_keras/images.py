@@ -43,12 +43,10 @@ def checked(images: Any, shape: Sequence[int | None] | None = None, what: str = 
     return images
 
 
-def span_of(
-    images: np.ndarray, what: str = "The images", settled: Span | None = None, darkest: float = 0.25
-) -> Span:
+def span_of(images: np.ndarray, settled: Span | None = None) -> Span:
     """Black and white, judged on the whole array. If earlier batches `settled` them, it must fit those.
 
-    Floats with nothing below `darkest` could be light images in [-1, 1] as well as ones in [0, 1].
+    Floats with nothing below 0.25 could be light images in [-1, 1] as well as ones in [0, 1].
     """
     if images.dtype == np.uint8:
         return 0, 255
@@ -56,14 +54,14 @@ def span_of(
     spans: list[Span] = [(0, 1 if kind == "b" else 255), (0, 65535)]
     del spans[1 + (images.dtype == np.uint16) :]
     if kind == "f":
-        spans = [(0, 1)] * (low <= darkest or low == 1) + [SIGNED] * (low < 0) + [(0, 255)] * (high > 16)
+        spans = [(0, 1)] * (low <= 0.25 or low == 1) + [SIGNED] * (low < 0) + [(0, 255)] * (high > 16)
     for black, white in [settled] if settled else spans:
         slack = (white - black) / 100 if kind == "f" else 0  # Rounding and resampling overshoot.
         if black - slack <= low and high <= white + slack:
             return black, white
     earlier = f", but the first batch was taken to span {list(settled)}" if settled else ""
     raise UserError(
-        f"{what} are {images.dtype} from {low:g} to {high:g}{earlier}. Give uint8, or floats that clearly span "
+        f"The images are {images.dtype} from {low:g} to {high:g}{earlier}. Give uint8, or floats that clearly span "
         "[0, 1], [-1, 1] or [0, 255]."
     )
 
@@ -81,12 +79,20 @@ def as_uint8(images: np.ndarray, span: Span | None = None) -> np.ndarray:
     if images.dtype == np.uint8:
         return images
     black, white = span or span_of(images)
-    levels = (images.astype(np.float32) - black) * (255 / (white - black))
+    levels = (images.astype(np.result_type(images.dtype, np.float32)) - black) * (255 / (white - black))
     return np.rint(levels.clip(0, 255)).astype(np.uint8)
 
 
 def picture(image: np.ndarray) -> Image.Image:
     return Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
+
+
+def thumbnails(images: np.ndarray, side: int = 16) -> np.ndarray:
+    """Float means of blocks of pixels. Between thumbnails, noise and a shift of a pixel count for little."""
+    count, height, width, channels = images.shape
+    cell = max(1, min(height, width) // side)
+    cut = images[:, : height - height % cell, : width - width % cell]
+    return cut.reshape(count, -1, cell, width // cell, cell, channels).mean((2, 4), dtype=np.float32)
 
 
 def to_float(images: Any) -> Any:

@@ -161,6 +161,19 @@ class Labels:
             return np.bincount(self.values, minlength=self.space.size)
         return self.values.sum(axis=0, dtype=np.int64)
 
+    def members(self, label: int) -> np.ndarray:
+        """Whether each image has this class or attribute."""
+        assert self.values is not None
+        return self.values == label if self.values.ndim == 1 else self.values[:, label] == 1
+
+    def balance(self) -> np.ndarray:
+        """Probabilities under which each class, or each value of each attribute, is drawn equally often."""
+        assert self.values is not None
+        weights = np.zeros(len(self.values))
+        for column in self.values.reshape(len(self.values), -1).T:
+            weights += 1 / np.bincount(column)[column]
+        return weights / weights.sum()
+
     def without_images(self, positions: Sequence[int]) -> "Labels":
         return self if self.values is None else Labels(self.space, np.delete(self.values, positions, axis=0))
 

@@ -15,8 +15,11 @@ from gsgan_keras.layers.spectral_normalization import SpectralNormalization
 from gsgan_keras.models.gan.model import GAN
 from gsgan_keras.models.gan.networks import build_discriminator, build_generator
 from gsgan_keras.models.gan.pretrained import build_pretrained_discriminator
+from gsgan_keras.models.stargan.editor import Editor
+from gsgan_keras.models.stargan.editor_networks import build_editor, build_editor_discriminator
 from gsgan_keras.models.stargan.model import StarGAN
 from gsgan_keras.models.stargan.networks import build_stargan_discriminator, build_stargan_generator
+from gsgan_keras.reporting.films import save_film
 from gsgan_keras.runs import callbacks
 from gsgan_keras.runs.checkpoints import init_from
 from gsgan_keras.runs.launch import train

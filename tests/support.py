@@ -22,6 +22,7 @@ TINY_GAN = ["--data=builtin:fashion", "--conditional", "--discriminator=paper", 
 TINY_STARGAN = [
     "--data=builtin:fashion",
     "--model=stargan",
+    "--generator=paper",
     "--width=2",
     "--residual_blocks=1",
     "--batch_size=4",

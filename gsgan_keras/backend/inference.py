@@ -1,5 +1,6 @@
 """Running a trained network over any number of inputs."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import keras
@@ -15,8 +16,17 @@ class Inference:
     on how many others were asked for. It is also compiled once, and its activations fit the CPU's cache.
     """
 
-    def __init__(self, function: Callable, network: keras.Model, image_shape: Sequence[int | None]) -> None:
-        self._function = backend.inference_function(function, network.variables)
+    def __init__(
+        self,
+        function: Callable,
+        network: keras.Model,
+        image_shape: Sequence[int | None],
+        allows_xla: Callable[[], bool] = lambda: True,
+    ) -> None:
+        self._compiled = functools.cache(
+            functools.partial(backend.inference_function, function, network.variables)
+        )
+        self._allows_xla = allows_xla
         pixels = (image_shape[0] or 64) * (image_shape[1] or 64)
         self.chunk = max(2, 2**14 // pixels) * (16 if backend.has_accelerator() else 1)
 
@@ -24,7 +34,7 @@ class Inference:
         count, results = len(arrays[0]), None
         for start in range(0, count, self.chunk):
             rows = np.minimum(np.arange(start, start + self.chunk), count - 1)
-            chunk = np.asarray(self._function(*(array[rows] for array in arrays)))
+            chunk = np.asarray(self._compiled(self._allows_xla())(*(array[rows] for array in arrays)))
             if results is None:
                 results = np.empty((count, *chunk.shape[1:]), chunk.dtype)
             results[start : start + self.chunk] = chunk[: count - start]

@@ -95,7 +95,10 @@ def repeat(update: Function, inputs: Sequence[Any]) -> Any:
     return jax.tree.map(jnp.mean, results)
 
 
-def inference_function(function: Function, variables: Sequence[keras.Variable]) -> Function:
+def inference_function(
+    function: Function, variables: Sequence[keras.Variable], allows_xla: bool = True
+) -> Function:
+    """JAX has no other compiler."""
     pure = jax.jit(lambda values, inputs: _call_on(variables, values, lambda: function(*inputs))[0])
     return lambda *inputs: pure([variable.value for variable in variables], inputs)
 

@@ -160,9 +160,11 @@ def repeat(update: Function, inputs: Sequence[Any]) -> Any:
     return tf.nest.map_structure(lambda *values: tf.add_n(values) / len(values), *results)
 
 
-def inference_function(function: Function, variables: Sequence[keras.Variable]) -> Function:
+def inference_function(
+    function: Function, variables: Sequence[keras.Variable], allows_xla: bool = True
+) -> Function:
     """Compiles a function that reads `variables` and changes none."""
-    jit_compile = has_accelerator()
+    jit_compile = allows_xla and has_accelerator()
     return tf.function(_tuned(function, jit_compile), jit_compile=jit_compile, autograph=False)
 
 

@@ -40,7 +40,10 @@ def start_backend() -> None:
 
 
 def define_run_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("run_dir", None, "The folder of a training run.", values)
+    flags.DEFINE_string("run_dir", None, "The folder of a training run, or an exported .keras file.", values)
+    flags.DEFINE_bool(
+        "xla", True, "On a GPU, compile with XLA, unless the run was trained with --noxla.", values
+    )
     flags.DEFINE_string(
         "checkpoint",
         "auto",
@@ -93,7 +96,8 @@ def open_run(values: flags.FlagValues, precision: str, command: str = "") -> "Ru
     from gsgan_keras.runs.folder import RunFolder
 
     require(values, "run_dir")
-    RunFolder(values.run_dir).read_manifest()  # A wrong path needn't wait for the backend to load.
+    if not (folder := RunFolder(values.run_dir)).is_model_file:
+        folder.read_manifest()  # A wrong path needn't wait for the backend to load.
     start_backend()
     from gsgan_keras.runs.run import load_run
 
@@ -102,6 +106,8 @@ def open_run(values: flags.FlagValues, precision: str, command: str = "") -> "Ru
         raise UserError(
             f"{run.path} holds a {type(run.model).__name__}. Use `gsgan {run.model.command}` for it."
         )
+    if not values.xla:
+        run.model.jit_compile = False
     return run
 
 

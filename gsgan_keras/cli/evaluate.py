@@ -30,7 +30,8 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "feature_net",
         "inception",
-        "inception, inception-torchvision, dinov2, dinov2-base or dinov2-small; NAME:PATH for a local copy; or a path.",
+        "inception, inception-torchvision, resnet18, dinov2, dinov2-base or dinov2-small; NAME:PATH for a local "
+        "copy; or a path.",
         values,
     )
     flags.DEFINE_list(
@@ -38,10 +39,17 @@ def define_flags(values: flags.FlagValues) -> None:
     )
     common.define_count(values, "seed", 0, "The source of a run's latents.", 0, None)
     common.define_count(
-        values, "image_size", None, "Without a run: the size for both sides. By default, that of --real."
+        values, "image_size", None, "Without a run: the size for both sides. By default, the smaller one's."
     )
-    flags.DEFINE_string("split", None, "The split of --real: train, val, test or all.", values)
-    flags.DEFINE_string("attribute_file", None, "For StarGAN: the attributes of --real.", values)
+    flags.DEFINE_string(
+        "split",
+        None,
+        "The split of --real. By default train, but a StarGAN translates val or test, if there is one.",
+        values,
+    )
+    flags.DEFINE_string("attribute_file", None, "A table with the labels of --real.", values)
+    flags.DEFINE_string("label_column", None, "Its column of classes or tags. By default, the run's.", values)
+    flags.DEFINE_string("encoding", None, "Its encoding, such as cp1252. By default, the run's.", values)
     flags.DEFINE_bool("skip_bad_images", False, "Name and leave out files that can't be decoded.", values)
     flags.DEFINE_string("save_statistics", None, "Write the mu and sigma of --real to this .npz.", values)
     common.define_precision_flag(values, "auto runs inception-torchvision, and a run trained so, in bfloat16")
@@ -62,9 +70,16 @@ def _load(source: str, values: flags.FlagValues, preprocessing: Any, **options: 
 
 def _score_sources(values: flags.FlagValues, options: dict[str, Any]) -> dict[str, Any]:
     from gsgan_keras import data, evaluation
+    from gsgan_keras.data.preprocessing import MAX_IMAGE_SIZE
 
-    real = _load(values.real, values, data.Preprocessing(values.image_size), split=values.split)
-    size = values.image_size if isinstance(real, Path) else real.preprocessing.image_size
+    sources = [(values.real, values.split), *[(values.fake, None)] * bool(values.fake)]
+    sides = [
+        (each[0], data.typical_side(*each)) for each in sources if not evaluation.is_statistics_file(each[0])
+    ]
+    size = values.image_size or min((min(side, MAX_IMAGE_SIZE) for _, side in sides), default=None)
+    if sides:
+        console.say(f"{' and '.join(f'{name} is {side} px' for name, side in sides)}. Scoring at {size} px.")
+    real = _load(values.real, values, data.Preprocessing(size), split=values.split)
     fake = values.fake and _load(values.fake, values, data.Preprocessing(size))
     if not isinstance(real, Path):
         real, options["fingerprint"] = real.images, real.fingerprint
@@ -83,8 +98,18 @@ def _score_run(values: flags.FlagValues, options: dict[str, Any]) -> dict[str, A
     trained = common.open_run(values, values.precision)
     model, loaded, faults = trained.model, [], []
     for number, space in enumerate(model.domains.label_sets):  # A joint run is scored on whichever --real is.
-        labels = {"labels": space.kind != "none", "attributes": space.names * (space.kind == "attributes")}
-        labels |= {"attribute_file": values.attribute_file, "split": values.split}
+        labels = {"labels": space.kind != "none" and space.kind, "split": values.split}
+        labels |= {
+            "attributes": space.names * (space.kind == "attributes"),
+            "attribute_file": values.attribute_file,
+        }
+        for name in ("label_column", "encoding"):  # The run's own table may be beside --real.
+            stored = (
+                trained.settings.get(name)
+                if values.attribute_file or not trained.settings.get("attribute_file")
+                else None
+            )
+            labels[name] = values[name].value or (stored if number == 0 else None)
         try:
             loaded.append(_load(values.real, values, model.preprocessing[number], **labels))
         except UserError as error:
@@ -94,10 +119,15 @@ def _score_run(values: flags.FlagValues, options: dict[str, Any]) -> dict[str, A
                 break
     if not loaded:
         raise faults[0]
+    for split in ("val", "test") if model.reads_images and not values.split else ():
+        with contextlib.suppress(UserError):  # It has no such split, or none with these labels.
+            unseen = _load(values.real, values, model.preprocessing[number], **labels | {"split": split})
+            if unseen.label_space == loaded[-1].label_space and unseen.fingerprint != loaded[-1].fingerprint:
+                options["held_out"] = unseen.images, unseen.labels
+                break
     scores = model.scorer(loaded[-1], seed=values.seed, **options)()
-    with contextlib.suppress(
-        OSError, UserError
-    ):  # The folder may be someone else's: read-only, or with links.
+    # The folder may be someone else's: read-only, or with links. A single file has no history.
+    with contextlib.suppress(OSError, UserError):
         folder = RunFolder(trained.path)
         folder.refuse_links()
         history.append(folder, "scores", trained.model.step, **scores)
@@ -125,7 +155,7 @@ def run(values: flags.FlagValues) -> None:
         scores = (_score_run if values.run_dir else _score_sources)(values, options)
     if not scores:
         return
-    for name in (*SCORES, "real_classification_error"):
+    for name in (*SCORES, "unedited_fid", "real_classification_error"):
         if name in scores:
             each = ", ".join(
                 f"{domain} {value:.4g}" for domain, value in scores.get(f"{name}_per_domain", {}).items()

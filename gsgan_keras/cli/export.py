@@ -1,7 +1,7 @@
-"""Usage: gsgan export --run_dir=FOLDER [--format=saved_model|tflite] [--quantize=float16|int8] [--out=PATH]
+"""Usage: gsgan export --run_dir=FOLDER [--format=saved_model|tflite|onnx|keras] [--out=PATH]
 
-Writes a run's generator for TF Serving or TFLite. The export is run and compared with the model before
-it is put in place.
+Writes a run's generator for TF Serving, TFLite or ONNX, or as one small .keras file to share. The export is
+run and compared with the model before it is put in place.
 """
 
 import importlib.util
@@ -18,8 +18,8 @@ from gsgan_keras.errors import UserError
 def define_flags(values: flags.FlagValues) -> None:
     common.define_run_flags(values)
     flags.DEFINE_enum(
-        "format", None, ["saved_model", "tflite"],
-        "saved_model or tflite. By default saved_model, but tflite with --quantize or a .tflite --out.",
+        "format", None, ["saved_model", "tflite", "onnx", "keras"],
+        "By default, the extension of --out decides. Otherwise saved_model, but tflite with --quantize.",
         values,
     )  # fmt: skip
     flags.DEFINE_enum(
@@ -28,10 +28,12 @@ def define_flags(values: flags.FlagValues) -> None:
     common.define_output_flags(
         values,
         None,
-        "A SavedModel's folder, which gets the next version unless it ends in a number; or the TFLite file. "
-        "By default saved_models/NAME or saved_models/NAME.tflite, after the run folder.",
+        "A SavedModel's folder, which gets the next version unless it ends in a number; or the file. "
+        "By default in saved_models/, under the run folder's name.",
     )
-    flags.DEFINE_bool("winograd", True, "Make a float32 export faster on a CPU, but larger.", values)
+    flags.DEFINE_bool(
+        "winograd", False, "Make a float32 export faster on a CPU, but larger and unfit for GPUs.", values
+    )
     flags.DEFINE_float(
         "min_psnr", None,
         "The least PSNR against the model, in dB. By default 40 for float16 and 30 for int8, and float32 "
@@ -41,23 +43,25 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def _default_out(run_dir: str, format: str, quantize: str) -> Path:
-    name = Path(run_dir).expanduser().resolve().name
-    if format == "tflite":
-        return Path("saved_models", f"{name}.tflite" if quantize == "none" else f"{name}-{quantize}.tflite")
+    name = Path(run_dir).expanduser().resolve().name.removesuffix(".keras")
+    if format != "saved_model":
+        return Path(
+            "saved_models", f"{name}.{format}" if quantize == "none" else f"{name}-{quantize}.{format}"
+        )
     return Path("saved_models", f"run-{name}" if name.isdecimal() else name)  # A number would be a version.
 
 
 def run(values: flags.FlagValues) -> None:
-    if importlib.util.find_spec("tensorflow") is None:
+    if importlib.util.find_spec("tensorflow"):
+        os.environ["KERAS_BACKEND"] = "tensorflow"  # A run opens on either backend, whichever trained it.
+    elif values.format != "keras" and not (values.out or "").endswith(".keras"):
         raise UserError(
-            "Exports need TensorFlow. Install it, or export this run folder on a machine that has it."
+            "This export needs TensorFlow. Install it, or pass --format=keras and convert that elsewhere."
         )
-    os.environ["KERAS_BACKEND"] = "tensorflow"  # A run opens on either backend, whichever trained it.
-    for_phones = values.quantize != "none" or (values.out or "").lower().endswith(".tflite")
-    format = values.format or ("tflite" if for_phones else "saved_model")
     trained = common.open_run(values, "float32")
-    from gsgan_keras.export import export_model
+    from gsgan_keras.export import export_model, format_of
 
+    format = values.format or format_of(Path(values.out or ""), values.quantize)
     report = export_model(
         trained.model,
         values.out or _default_out(values.run_dir, format, values.quantize),

@@ -8,6 +8,8 @@ from pathlib import Path
 from gsgan_keras.errors import UserError
 
 _LARGEST = 2**20
+# An installed package holds the configs. In a checkout, they are beside it.
+_CONFIGS = [parent / "configs" for parent in Path(__file__).parents[1:3]]
 # Word processors turn two hyphens into a dash, and straight quotes into curly ones.
 _LINE = re.compile(r"[-\u2013\u2014]*(?P<name>[A-Za-z_][\w-]*)(?:(?:\s*=\s*|\s+)(?P<value>.*))?")
 _QUOTED = re.compile(r"""["'\u201c\u2018](?P<inside>[^"\u201d]*?)["'\u201d\u2019](?:\s+#.*)?""")
@@ -29,8 +31,19 @@ def expand(arguments: Sequence[str], read: bool = True) -> list[str]:
 
 def _read(path: Path, including: tuple[Path, ...]) -> Iterator[str]:
     if not path.is_file():
-        where = f", which {including[-1]} includes" if including else ""
-        raise UserError(f"There is no flagfile {path}{where}. Check the path in --flagfile.")
+        folder = next(filter(Path.is_dir, _CONFIGS), _CONFIGS[0])
+        ours = {
+            each.relative_to(folder).with_suffix("").as_posix(): each
+            for each in sorted(folder.rglob("*.cfg"))
+        }
+        name = path.as_posix().removeprefix("configs/").removesuffix(".cfg")
+        if name not in ours:
+            where = f", which {including[-1]} includes" if including else ""
+            listed = ", ".join(each for each in ours if "/" not in each)
+            raise UserError(
+                f"There is no flagfile {path}{where}. Check the path in --flagfile, or name one of: {listed}."
+            )
+        path = ours[name]
     if any(path.samefile(outer) for outer in including):
         raise UserError(f"{path} includes itself. Remove that --flagfile line.")
     if path.stat().st_size > _LARGEST:

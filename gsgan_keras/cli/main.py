@@ -3,7 +3,7 @@
 import ast
 import contextlib
 import functools
-import importlib
+import importlib.metadata
 import os
 import re
 import shlex
@@ -22,9 +22,10 @@ from gsgan_keras.errors import UserError, look_up
 COMMANDS = {
     "train": "Train a GAN or a StarGAN, or resume a run.",
     "sample": "Draw images from a GAN.",
-    "translate": "Translate pictures with a StarGAN.",
+    "project": "Find the latents that come nearest to photos.",
+    "translate": "Edit photos with a StarGAN.",
     "evaluate": "Score a run or a set of images against real ones.",
-    "export": "Write a run's generator for TF Serving or TFLite.",
+    "export": "Write a run's generator for sharing, TF Serving, TFLite or ONNX.",
     "compare": "Tabulate and plot the scores of several runs.",
 }
 _HELP = {"-h", "--help", "-help", "--helpfull", "help"}
@@ -33,14 +34,20 @@ _HELP = {"-h", "--help", "-help", "--helpfull", "help"}
 def _overview() -> str:
     lines = [f"  {name:10} {summary}" for name, summary in COMMANDS.items()]
     return "\n".join(
-        ["Usage: gsgan COMMAND [--flag=value ...]", "", *lines, "", "`gsgan COMMAND --help` lists its flags."]
+        [
+            "Usage: gsgan COMMAND [--flag=value ...], or gsgan --version",
+            "",
+            *lines,
+            "",
+            "`gsgan COMMAND --help` lists its flags.",
+        ]
     )
 
 
 def _help(command: ModuleType, values: flags.FlagValues) -> str:
     lines = [
         command.__doc__ or "",
-        "  --flagfile=FILE\n      Read flags from a file, one per line. Later flags override earlier ones.",
+        "  --flagfile=FILE\n      Read flags from a file, or from a config of ours by name. Later flags win.",
     ]
     groups = values.flags_by_module_dict()
     for title, group in groups.items():
@@ -106,6 +113,9 @@ def _note_overridden(name: str, arguments: Sequence[str], values: flags.FlagValu
 def _dispatch(arguments: Sequence[str]) -> None:
     if not arguments or arguments[0] in _HELP:
         print(_overview())
+        return
+    if "--version" in arguments:
+        print("gsgan-keras", importlib.metadata.version("gsgan-keras"))
         return
     name, *arguments = arguments
     look_up("command", name, COMMANDS)

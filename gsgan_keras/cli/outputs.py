@@ -11,6 +11,7 @@ import shutil
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -33,14 +34,19 @@ def file_stem(text: str) -> str:
     return re.sub(r"[^\w.+-]+", "_", text).strip("._-").encode()[:100].decode(errors="ignore") or "_"
 
 
-def write_picture(path: Path, image: Image.Image, **options: object) -> None:
+def _saving(image: Image.Image) -> dict[str, Any]:
+    """A large PNG would take seconds to shrink by a tenth. A JPEG keeps its colours' resolution."""
+    return {"compress_level": 1 if image.width * image.height > 10**6 else 6, "quality": 95, "subsampling": 0}
+
+
+def write_picture(path: Path, image: Image.Image, **options: Any) -> None:
     if max(image.size) > (longest := _LONGEST_SIDES[path.suffix.lower()]):
         raise UserError(
             f"This picture is {image.width:,}x{image.height:,}, and a {path.suffix} file ends at {longest:,} "
             "pixels a side. Make --out a .png."
         )
     with files.atomic(path) as scratch:
-        image.save(scratch, **options)  # type: ignore[arg-type]
+        image.save(scratch, **_saving(image) | options)
 
 
 def check(path: Path, shape: Sequence[int]) -> None:
@@ -61,15 +67,23 @@ def write_images(
     shape: Sequence[int],
     stems: Iterable[str],
     columns: int | None = None,
+    captions: Sequence[str] = (),
     **arrays: np.ndarray | None,
 ) -> None:
     """Writes `shape[0]` images, holding only a batch at a time unless they make one picture.
 
-    `stems` name the files of a folder, and `arrays` go into an .npz beside `images`.
+    `stems` name the files of a folder, `captions` the images of a grid, and `arrays` go into an .npz beside `images`.
     """
     check(path, shape)
     if is_picture(path):
-        write_picture(path, pictures.grid(np.concatenate(list(batches)), columns))
+        images = np.concatenate(list(batches))
+        alone = len(images) == 1
+        write_picture(
+            path,
+            pictures.captioned(images, captions, columns)
+            if captions and not alone
+            else pictures.grid(images, columns),
+        )
     elif path.suffix.lower() == ".npz":
         with files.atomic(path) as scratch:
             np.savez(scratch.with_suffix(".npz"), **{name: a for name, a in arrays.items() if a is not None})  # type: ignore[arg-type]
@@ -90,7 +104,7 @@ def write_images(
         _remove_ours(path)
         with (path / _WRITTEN).open("x", encoding="ascii") as written:
             for image, stem in zip(itertools.chain.from_iterable(batches), _distinct(stems), strict=True):
-                picture(image).save(png := io.BytesIO(), "PNG")
+                (shown := picture(image)).save(png := io.BytesIO(), "PNG", **_saving(shown))
                 (file := path / f"{stem}.png").unlink(missing_ok=True)  # It may be a link.
                 print(json.dumps([file.name, _digest(png.getvalue())]), file=written, flush=True)
                 file.write_bytes(png.getvalue())

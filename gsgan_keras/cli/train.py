@@ -1,7 +1,13 @@
 """Usage: gsgan train --data=SOURCE [--run_dir=FOLDER] [--flag=value ...]
 
-Trains a GAN or a StarGAN. The same command again resumes the run. A GAN with the pretrained
-discriminator plans its own size, widths, batch, rates and scores, and trains for 20 minutes.
+  gsgan train --data=photos/                       # 20 minutes on a folder of photos
+  gsgan train --data=photos/ --minutes=60          # goes on, until the run has had an hour
+  gsgan train --data=flowers/ --conditional        # a folder for each class
+  gsgan train --data=seasons/ --model=stargan      # an editor, with a folder for each domain
+  gsgan train --flagfile=cifar100_cgan             # the paper's experiment
+
+Trains a GAN or a StarGAN. The same command again resumes the run. By default, it plans its own size,
+widths, batch, rates and scores.
 """
 
 import typing
@@ -29,7 +35,7 @@ def define_flags(values: flags.FlagValues) -> None:
         field = next(iter(having.values()))
         text = field["help"] if len(having) == len(kinds) else f"({', '.join(having)}) {field['help']}"
         for model, other in having.items():
-            if other["default"] not in (field["default"], None, model):
+            if other["default"] not in (field["default"], None, "", model):
                 text += f" For {model}, the default is {other['default']}."
         plain = (
             tuple

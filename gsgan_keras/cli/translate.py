@@ -1,14 +1,25 @@
 """Usage: gsgan translate --run_dir=FOLDER --input=SOURCE [--to=NAME,-NAME] [--out=translated.png]
 
-Translates pictures with a trained StarGAN, after the crop and resize that it was trained with.
+Edits photos with a trained StarGAN. In a folder, or as a single picture, each comes back at its own size.
+
+The model sees one square of each photo: by default the centre, cropped as in training. The subject must
+be framed in that square as it was in the training images. If it isn't, say where it is:
+
+  gsgan translate --run_dir=runs/faces --input=party.jpg --to=Smiling --box=900,300,1700,1100 --out=smile.png
+
+To check the framing, leave out --to. The sheet's first column shows what the model sees.
 """
 
+import itertools
+from collections.abc import Iterator
 from pathlib import PurePosixPath
+from typing import Any
 
 from absl import flags
 
 from gsgan_keras import console
 from gsgan_keras.cli import common
+from gsgan_keras.errors import UserError
 from gsgan_keras.models.settings import SOURCES
 
 _SHEET_ROWS = 16
@@ -26,8 +37,20 @@ def define_flags(values: flags.FlagValues) -> None:
         "By default, each domain in turn: as a .png, the paper's sheet.",
         values,
     )
+    flags.DEFINE_float(
+        "strength", 1.0, "Scales the edit: 0 is none, and over 1 exaggerates it.", 0, 10, values
+    )
+    flags.DEFINE_list(
+        "box",
+        None,
+        "LEFT,TOP,RIGHT,BOTTOM, in pixels: the square to edit, which must frame the subject as training did.",
+        values,
+    )
     common.define_output_flags(
-        values, "translated.png", "A grid (.png), a folder of PNGs, or an .npz of images."
+        values,
+        "translated.png",
+        "A folder of PNGs, or one picture of one photo, at the photos' own sizes. Or a grid of several, or an .npz, "
+        "at the model's size.",
     )
     common.define_count(
         values,
@@ -40,49 +63,77 @@ def define_flags(values: flags.FlagValues) -> None:
     common.define_precision_flag(values)
 
 
+def _box(parts: list[str] | None) -> list[float] | None:
+    try:
+        return None if parts is None else list(map(float, parts))
+    except ValueError:
+        raise UserError(
+            f"--box takes four numbers, LEFT,TOP,RIGHT,BOTTOM, not {','.join(parts or ())}."
+        ) from None
+
+
 def run(values: flags.FlagValues) -> None:
     common.require(values, "input")
-    out = common.output_path(values)
+    out, box = common.output_path(values), _box(values.box)
     trained = common.open_run(values, values.precision, "translate")
     import numpy as np
 
     from gsgan_keras import data
     from gsgan_keras.cli import outputs
+    from gsgan_keras.images import picture
     from gsgan_keras.reporting import pictures
 
-    star, names = trained.model, trained.names
+    star, names, split = trained.model, trained.names, values.split or data.EVERY_FILE
     on: list[int] = []
     off: list[int] = []
     for name in outputs.split_names(values.to, names) if values.to else ():
         turned_off = name.startswith("-") and name not in names
         (off if turned_off else on).append(trained.label(name[turned_off:]))
-    inputs = data.load(
-        values.input,
-        trained.preprocessing,
-        labels=False,
-        split=values.split or data.EVERY_FILE,
-        skip_bad_images=values.skip_bad_images,
-    )
+    options = {"labels": False, "split": split, "skip_bad_images": values.skip_bad_images}
+    inputs = data.load(values.input, trained.preprocessing, **options)
     for note in inputs.notes:
         console.say(note)
     sheet = not values.to and outputs.is_picture(out)
     images = inputs.images[: values.count or (_SHEET_ROWS if sheet else None)]
+    whole = len(images) == 1 and not sheet if outputs.is_picture(out) else out.suffix.lower() != ".npz"
+    originals = itertools.islice(data.originals(values.input, split, inputs), len(images))
+    photos = (star.photo(each, box) for each in originals)
+    if box and not whole:
+        images = np.stack([each.small for each in photos])
+    unchanged = 0
 
-    def translate(batch: np.ndarray) -> np.ndarray:
+    def translated(batch: Any, small: np.ndarray) -> Iterator[np.ndarray]:
+        """For each input, its edit; or without --to, its edit to each domain."""
+        nonlocal unchanged
         if values.to:
-            return star.translate(batch, star.targets_for(batch, on, off))
-        return np.concatenate(star.by_domain(batch).images[:, 1:])
+            targets = star.targets_for(small, on, off)
+            if star.keeps_unasked:
+                unchanged += int((targets == star.targets_for(small)).all(axis=1).sum())
+            yield star.translate(batch, targets, values.strength)
+        elif whole:
+            yield from (
+                star.translate(batch, star.flipped(small, i), values.strength) for i in range(len(names))
+            )
+        else:
+            yield np.concatenate(star.by_domain(small, strength=values.strength).images[:, 1:])
 
+    endings = [""] if values.to else [f"_{outputs.file_stem(name)}" for name in names]
+    size = max(1, min(_BATCH, _MOST_HELD // len(endings)))
+    parts = (images[start : start + size] for start in range(0, len(images), size))
+    pairs = (([each], each.small[None]) for each in photos) if whole else ((each, each) for each in parts)
+    batches = itertools.chain.from_iterable(itertools.starmap(translated, pairs))
     if sheet:
         pictures.refuse_huge_grid(len(images) * (len(names) + 1), star.image_shape)
-        preview = star.by_domain(images)
-        outputs.write_picture(out, pictures.sheet(*preview[:4]))
+        outputs.write_picture(out, pictures.sheet(*star.by_domain(images, strength=values.strength)[:4]))
+    elif whole and outputs.is_picture(out):
+        outputs.write_picture(out, picture(next(batches)[0]))
     else:
-        endings = [""] if values.to else [f"_{outputs.file_stem(name)}" for name in names]
         sources = (str(PurePosixPath(inputs.names[i]).with_suffix("")) for i in range(len(images)))
         stems = (outputs.file_stem(source) + ending for source in sources for ending in endings)
-        size = max(1, min(_BATCH, _MOST_HELD // len(endings)))
-        batches = (translate(images[start : start + size]) for start in range(0, len(images), size))
         outputs.write_images(out, batches, (len(images) * len(endings), *star.image_shape), stems)
     more = f" of {len(inputs):,} (--count takes more)" if len(images) < len(inputs) else ""
     console.say(f"Wrote {out} from step {star.step:,}. Inputs: {len(images):,}{more}.")
+    if unchanged:
+        console.say(
+            f"The model reads {unchanged:,} of them as having those labels already, so there is nothing to change."
+        )

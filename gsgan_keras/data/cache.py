@@ -6,7 +6,6 @@ are slow to read are kept beside the entries, in `labels.npz`.
 
 import contextlib
 import dataclasses
-import hashlib
 import json
 import shutil
 import tempfile
@@ -18,13 +17,14 @@ import numpy as np
 
 from gsgan_keras import files
 from gsgan_keras.data import pixels
+from gsgan_keras.data.decoding import READS_HEIC, Look
 from gsgan_keras.data.pixels import Decoded
 from gsgan_keras.data.preprocessing import Preprocessing
-from gsgan_keras.data.sources.base import Source
+from gsgan_keras.data.sources.base import Source, short_hash
 from gsgan_keras.errors import UserError
 from gsgan_keras.labels import Labels, LabelSet
 
-FORMAT = 1  # Raise it when the same file would decode to other pixels.
+FORMAT = 2 + READS_HEIC / 2  # Raise it when the same file would decode to other pixels.
 UNCACHED_IMAGES = 16  # So few are decoded at once, and would only litter the cache.
 _PIXELS, _MANIFEST = "pixels.u8", "manifest.json"
 
@@ -50,7 +50,7 @@ def fetch_labels(source: Source, request: object, read: Callable[[], Labels]) ->
     """`read()`, or what it gave, and added to the source's notes, for the same images and `request`."""
     if len(source.names) <= UNCACHED_IMAGES:
         return read()
-    path, key = _folder(source) / "labels.npz", _short_hash((FORMAT, source.version, request))
+    path, key = _folder(source) / "labels.npz", short_hash((FORMAT, source.version, request))
     with (
         contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile),
         np.load(path) as saved,
@@ -69,11 +69,7 @@ def fetch_labels(source: Source, request: object, read: Callable[[], Labels]) ->
 
 
 def _folder(source: Source) -> Path:
-    return files.cache_dir("images") / _short_hash(source.identity)
-
-
-def _short_hash(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+    return files.cache_dir("images") / short_hash(source.identity)
 
 
 def _shape(source: Source, decoded: Decoded) -> tuple[int, ...]:
@@ -88,7 +84,8 @@ def _open(entry: Path, source: Source) -> tuple[np.ndarray, Decoded] | None:
         saved = json.loads((entry / _MANIFEST).read_bytes())
         if saved.pop("version") != [FORMAT, source.version]:
             return None
-        decoded = Decoded(**saved | {"preprocessing": Preprocessing(**saved["preprocessing"])})
+        saved |= {"preprocessing": Preprocessing(**saved["preprocessing"]), "look": Look(*saved["look"])}
+        decoded = Decoded(**saved)
         return np.memmap(entry / _PIXELS, np.uint8, "r", shape=_shape(source, decoded)), decoded
     except (OSError, ValueError, KeyError, TypeError):
         return None
@@ -118,7 +115,7 @@ def _build(
         for entry in folder.glob("*/"):
             if not _open(entry, source):
                 shutil.rmtree(entry, ignore_errors=True)
-        entry = folder / _short_hash((FORMAT, source.version, wanted, tuple(sizes)))
+        entry = folder / short_hash((FORMAT, source.version, wanted, tuple(sizes)))
         with files.atomic(entry) as scratch:
             scratch.mkdir()
             decoded = pixels.write(source, wanted, sizes, scratch / _PIXELS)

@@ -1,10 +1,12 @@
 """A decoded dataset."""
 
+import collections
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from gsgan_keras.data.pixels import Decoded
 from gsgan_keras.data.preprocessing import Preprocessing
 from gsgan_keras.labels import Labels, LabelSet
 from gsgan_keras.names import abridge, counted
@@ -18,7 +20,7 @@ class ImageSet:
         images: read-only uint8 `(N, S, S, C)`, mapped from the cache unless there are only a few.
         labels: int32 `(N,)` for classes, uint8 `(N, K)` of 0 and 1 for attributes, or `None`.
         label_space: the names of the classes or attributes.
-        preprocessing: what was applied, with every field resolved.
+        decoded: what the originals were like, and what was done to them.
         fingerprint: a hash of the pixels and labels. Moving or zipping the files leaves it as it is.
         names: each image's path within the source, or its number where it has none.
         notes: what was chosen or left out, a sentence each.
@@ -27,13 +29,17 @@ class ImageSet:
     images: np.ndarray = field(repr=False)
     labels: np.ndarray | None = field(repr=False)
     label_space: LabelSet
-    preprocessing: Preprocessing
+    decoded: Decoded
     fingerprint: str
     names: Sequence[str] = field(repr=False)
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.images)
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self.decoded.preprocessing
 
     def counts(self) -> dict[str, int]:
         """How many images have each class or attribute."""
@@ -52,4 +58,24 @@ class ImageSet:
                 even = counts[rarest] == most
                 listed += f"; {most:,} each" if even else f"; from {counts[rarest]:,} ({rarest}) to {most:,}"
             lines.append(f"{counted(len(counts), noun)}: {listed}")
+        folders = collections.Counter(name.rpartition("/")[0] or "." for name in self.names)
+        if len(folders) > 1 and not (self.label_space.kind == "classes" and len(folders) == len(counts)):
+            listed = abridge([f"{name} ({number:,})" for name, number in folders.items()], limit=12)
+            lines.append(f"From {counted(len(folders), 'folder')}: {listed}")
+        for kind, (black, white) in self.decoded.look.scales.items():
+            lines.append(
+                f"Pixels that are {kind} share one scale: {black:g} is black and {white:g} is white."
+            )
+        if self.decoded.look.background != "white":
+            lines.append("Transparent parts are drawn on black, since the pictures are white.")
+        if (dropped := 1 - self.decoded.squareness) > 0.3:
+            share = "half" if 0.45 < dropped < 0.55 else f"{dropped:.0%}"
+            lines.append(
+                f"The square crop drops {share} of a typical picture. Cut or pad them, if that matters."
+            )
+        low, high = np.percentile(self.images[:: -(-count // 64)], (0.1, 99.9))
+        if high - low < 24:
+            lines.append(
+                f"The images are nearly flat: almost all grey levels are from {low:.0f} to {high:.0f}."
+            )
         return "\n".join([*lines, *self.notes])

@@ -10,134 +10,120 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
-from PIL import Image
+import numpy as np
 
 from gsgan_keras import console
-from gsgan_keras.data.decoding import BadImage, decode, is_grey
+from gsgan_keras.data.decoding import BadImage, Look, decode, flatten, is_grey, is_white_on_nothing, scale_of
 from gsgan_keras.data.preprocessing import Preprocessing
-from gsgan_keras.data.sources.base import Item, Source
+from gsgan_keras.data.sources.base import Opener, Source
 from gsgan_keras.errors import UserError
 from gsgan_keras.names import abridge, counted
 
-T = TypeVar("T")
-
-_SURVEYED_IMAGES = 64
-_CHUNK_IMAGES = 16
+_SURVEYED_IMAGES, _CHUNK_IMAGES = 64, 16
 # Each thread holds one full-size picture. Pillow releases the GIL while it decodes and resizes, but
 # small images spend their time in Python, where threads only get in each other's way.
-_MAX_THREADS = 8
+_THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 _THREADED_SIDE = 96
-
-
-class _ColourFound(Exception):
-    """The survey met only grey images, but a later one needs three channels."""
 
 
 @dataclass(frozen=True)
 class Decoded:
-    """What a file of pixels holds.
+    """What a source's originals are like and, once they are written, what the file of pixels holds."""
 
-    Args:
-        preprocessing: as applied.
-        typical_side: the median shorter side of a sample of the originals.
-        grey: whether every original is grey.
-        digest: a hash of the pixels.
-        bad: the position in the source of each image that was left out, and the reason.
-    """
-
-    preprocessing: Preprocessing
-    typical_side: int
+    typical_side: int  # The median shorter side of a sample.
+    squareness: float  # The median of the shorter side over the longer.
     grey: bool
-    digest: str
-    bad: list[tuple[int, str]]
-
-
-def write(source: Source, wanted: Preprocessing, sizes: Sequence[int], path: Path) -> Decoded:
-    """Writes the pixels of every image that can be decoded to `path`, one after the other."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"PIL\.")  # About metadata, and sizes under our limit.
-        side, grey = _survey(source)
-        try:
-            return _write(source, wanted, sizes, side, grey, path)
-        except _ColourFound:
-            return _write(source, wanted, sizes, side, False, path)
+    look: Look
+    preprocessing: Preprocessing = Preprocessing()  # noqa: RUF009 (it is frozen)
+    digest: str = ""
+    bad: Sequence[tuple[int, str]] = ()  # The position of each image that was left out, and the reason.
 
 
 def list_bad(source: Source, bad: Sequence[tuple[int, str]], limit: int = 10) -> str:
     """The names of undecodable images, with the reasons."""
-    shown = [f"{source.names[position]} ({reason})" for position, reason in bad[:limit]]
-    return abridge(shown, len(bad), limit)
+    return abridge(
+        [f"{source.names[position]} ({reason})" for position, reason in bad[:limit]], len(bad), limit
+    )
 
 
-def _attempt(item: Item, needed_side: int, use: Callable[[Image.Image, int], T]) -> T | str:
-    """`use` of the item's picture and original shorter side, or the reason why it has no picture."""
-    try:
-        opened = item.open()
-        if isinstance(opened, Image.Image):
-            return use(opened, min(opened.size))
-        with opened:
-            return use(*decode(opened, item.name, needed_side))
-    except MemoryError:
-        raise
-    except BadImage as error:
-        return str(error)
-    except Exception as error:  # Damaged files make decoders raise errors of every type.
-        return getattr(error, "strerror", None) or f"damaged: {error}"
+def attempts(
+    items: Iterable[Opener], side: int, use: Callable, threads: int = 1, chunk: int = 1
+) -> Iterator[Any]:
+    """`use` of what `decode` makes of each item, or else the reason as text. It reads only a little ahead."""
 
+    def work(item: Opener) -> Any:
+        try:
+            return use(*decode(item(), side))
+        except MemoryError:
+            raise
+        except Exception as error:  # Damaged files make decoders raise errors of every type.
+            return (
+                str(error)
+                if isinstance(error, BadImage)
+                else getattr(error, "strerror", "") or f"damaged: {error}"
+            )
 
-def _in_order(work: Callable[[Item], T], items: Iterable[Item], threads: int, chunk: int) -> Iterator[T]:
-    """`map` on threads. Unlike `Executor.map`, it reads only a little ahead."""
-    if threads == 1:
-        yield from map(work, items)
-        return
-    remaining = iter(items)
-    pending: collections.deque[Future[list[T]]] = collections.deque()
-    pool = ThreadPoolExecutor(threads)
-    try:
+    remaining, pending = iter(items), collections.deque[Future]()
+    with warnings.catch_warnings(), ThreadPoolExecutor(threads) as pool:
+        warnings.filterwarnings("ignore", module=r"PIL\.")  # About metadata, and sizes under our limit.
+        yield from map(work, remaining) if threads == 1 else ()
         while part := list(itertools.islice(remaining, chunk)):
             pending.append(pool.submit(list, map(work, part)))
             if len(pending) > 2 * threads:
                 yield from pending.popleft().result()
         for future in pending:
             yield from future.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
-def _threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(_MAX_THREADS, cores or 1)
+def survey(source: Source) -> Decoded:
+    """What a sample of the images is like."""
 
+    def measure(image: Any, size: tuple[int, int]) -> tuple[Any, ...]:
+        return min(size), min(size) / max(size), is_grey(flatten(image)), is_white_on_nothing(image)
 
-def _survey(source: Source) -> tuple[int, bool]:
-    """The median shorter side of a sample of the images, and whether they are all grey."""
-
-    def measure(item: Item) -> tuple[int, bool] | str:
-        return _attempt(item, 32, lambda image, side: (side, is_grey(image)))
-
-    found = _in_order(measure, source.sample(_SURVEYED_IMAGES), _threads(), chunk=1)
-    good = [one for one in found if not isinstance(one, str)]
-    if not good:  # A few good files may hide among many bad ones.
-        bad = []
-        for position, one in enumerate(map(measure, source.items())):
-            if not isinstance(one, str):
-                return one
-            bad.append((position, one))
+    good = [
+        each
+        for each in attempts(source.sample(_SURVEYED_IMAGES), 32, measure, _THREADS)
+        if isinstance(each, tuple)
+    ]
+    bad: list[tuple[int, str]] = []
+    for position, each in enumerate(() if good else attempts(source.items(), 32, measure)):
+        if good := [each] * (not isinstance(each, str)):  # A few good files may hide among many bad ones.
+            break
+        bad.append((position, each))
+    if not good:
         raise UserError(f"No image in {source.title} can be read: {list_bad(source, bad, limit=3)}.")
-    return statistics.median_low(side for side, _ in good), all(grey for _, grey in good)
+    sides, shapes, greys, whites = zip(*good, strict=True)
+    look = Look({}, "black" if whites.count(True) > whites.count(False) else "white")
+    return Decoded(statistics.median_low(sides), statistics.median_low(shapes), all(greys), look)
 
 
-def _write(
-    source: Source, wanted: Preprocessing, sizes: Sequence[int], side: int, grey: bool, path: Path
+def _scales(source: Source, threads: int) -> dict[str, tuple[float, float]]:
+    """One scale for all the source's deep integers, and one for all its floats."""
+
+    def extremes(image: Any, _: Any) -> Any:
+        values = image[np.isfinite(image)] if isinstance(image, np.ndarray) else np.empty(0)
+        return (Look.kind_of(image), float(values.min()), float(values.max())) if values.size else ""
+
+    ranges: dict[str, tuple[float, float]] = {}
+    for kind, low, high in (
+        each for each in attempts(source.items(), 32, extremes, threads) if isinstance(each, tuple)
+    ):
+        ranges[kind] = min(low, ranges.get(kind, (low,))[0]), max(high, ranges.get(kind, (high,))[-1])
+    return {kind: scale_of(kind, *ranges.get(kind, (0, 1))) for kind in ranges or ["floats"]}
+
+
+def write(
+    source: Source, wanted: Preprocessing, sizes: Sequence[int], path: Path, found: Any = None
 ) -> Decoded:
-    """One pass over the source, on the survey's findings `side` and `grey`."""
-    preprocessing = wanted.resolve(side, grey, sizes)
+    """Writes the pixels of every image that can be decoded to `path`. It starts again if its survey was wrong."""
+    found, count = found or survey(source), len(source.names)
+    preprocessing = wanted.resolve(found.typical_side, found.grey, sizes)
     assert preprocessing.image_size and preprocessing.channels and preprocessing.crop_fraction
-    count = len(source.names)
     image_bytes = preprocessing.image_size**2 * preprocessing.channels
     path.unlink(missing_ok=True)
     if count * image_bytes > (free := shutil.disk_usage(path.parent).free):
@@ -146,31 +132,30 @@ def _write(
             f"{free / 1e9:,.1f} GB free. Set GSGAN_CACHE to a folder on a larger disk, or lower `image_size`."
         )
 
-    needed_side = round(preprocessing.image_size / preprocessing.crop_fraction)
+    def square(image: Any, _: Any) -> tuple[bytes, bool] | None:
+        if isinstance(image, np.ndarray) and not found.look.scales:
+            return None
+        image = flatten(image, found.look)
+        return preprocessing.apply(image).tobytes(), found.grey and is_grey(image)
 
-    def work(item: Item) -> tuple[bytes, bool] | str:
-        return _attempt(
-            item,
-            needed_side,
-            lambda image, _: (preprocessing.apply(image).tobytes(), grey and is_grey(image)),
-        )
-
-    threads = _threads() if side >= _THREADED_SIDE else 1
+    threads = _THREADS if found.typical_side >= _THREADED_SIDE else 1
     chunk = max(1, min(_CHUNK_IMAGES, count // (4 * threads), 2**22 // image_bytes))
-    digest, bad, all_grey = hashlib.sha256(), [], grey
-    title = f"Decoding {counted(count, 'image')}"
+    side = round(preprocessing.image_size / preprocessing.crop_fraction)
+    digest, bad, grey, title = hashlib.sha256(), [], found.grey, f"Decoding {counted(count, 'image')}"
     if count >= 10_000 and not sys.stderr.isatty():  # A log gets one line, to explain the wait.
         console.say(f"{title} into the cache...", warning=True)
     with path.open("wb") as file, console.progress_bar() as show:
-        for position, result in enumerate(_in_order(work, source.items(), threads, chunk)):
+        for position, result in enumerate(attempts(source.items(), side, square, threads, chunk)):
             show(title, position + 1, count)
             if isinstance(result, str):
                 bad.append((position, result))
-                continue
-            square, image_is_grey = result
-            all_grey &= image_is_grey
-            if grey and not image_is_grey and not wanted.channels:
-                raise _ColourFound
-            file.write(square)
-            digest.update(square)
-    return Decoded(preprocessing, side, all_grey, digest.hexdigest(), bad)
+            elif result is None or (found.grey and not result[1] and not wanted.channels):
+                break
+            else:
+                grey &= result[1]
+                file.write(result[0])
+                digest.update(result[0])
+        else:
+            return replace(found, grey=grey, preprocessing=preprocessing, digest=digest.hexdigest(), bad=bad)
+    look = found.look if result else found.look._replace(scales=_scales(source, threads))
+    return write(source, wanted, sizes, path, replace(found, look=look, grey=found.grey and not result))

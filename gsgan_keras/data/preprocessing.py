@@ -55,12 +55,16 @@ class Preprocessing:
         size = self.image_size or min(fitting, MAX_IMAGE_SIZE)
         return Preprocessing(size, self.channels or (1 if grey else 3), self.crop_size, fraction)
 
-    def apply(self, image: Image.Image) -> Image.Image:
-        """Crops and resizes an `L` or `RGB` image. Every field must be resolved."""
-        assert self.image_size and self.crop_fraction
-        side = max(1, round(min(image.size) * self.crop_fraction))
+    def square(self, width: int, height: int) -> tuple[int, int, int]:
+        """The left, top and side of the crop of a picture of this size."""
+        side = max(1, round(min(width, height) * (self.crop_fraction or 1)))
+        return (width - side) // 2, (height - side) // 2, side
+
+    def apply(self, image: Image.Image, square: tuple[int, int, int] | None = None) -> Image.Image:
+        """Crops an `L` or `RGB` image, by default in its centre, and resizes it. The size must be resolved."""
+        assert self.image_size
+        left, top, side = square or self.square(*image.size)
         if image.size != (side, side):
-            left, top = (image.width - side) // 2, (image.height - side) // 2
             image = image.crop((left, top, left + side, top + side))
         if side != self.image_size:
             image = image.resize((self.image_size, self.image_size), Image.Resampling.BICUBIC)

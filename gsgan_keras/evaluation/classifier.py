@@ -45,16 +45,17 @@ def train_classifier(
     if not isinstance(labels, Labels):
         count = num_classes or (int(np.max(labels)) + 1 if np.ndim(labels) == 1 else 0)
         labels = Labels.read(labels, len(images), texts(range(count)))
-    outputs, labels = labels.space.size, np.asarray(labels.values)
+    space, labels = labels.space, np.asarray(labels.values)
     rows = np.arange(len(images)) if rows is None else rows
     steps = steps or int(np.clip(MOST_EPOCHS * len(rows) // BATCH_SIZE, FEWEST_STEPS, MOST_STEPS))
-    model = build_classifier(images.shape[1:], outputs, seed)
+    model = build_classifier(images.shape[1:], space.size, seed)
     loss = keras.losses.BinaryCrossentropy if labels.ndim == 2 else keras.losses.SparseCategoricalCrossentropy
     schedule = keras.optimizers.schedules.CosineDecay(
         0.0, steps - steps // 20, warmup_target=3e-3, warmup_steps=max(steps // 20, 1)
     )
     model.compile(keras.optimizers.Adam(schedule), loss(from_logits=True), auto_scale_loss=False)
-    batches = np.random.RandomState(seed).choice(rows, (steps, BATCH_SIZE), p=_balance(labels[rows]))
+    shares = Labels(space, labels[rows]).balance()
+    batches = np.random.RandomState(seed).choice(rows, (steps, BATCH_SIZE), p=shares)
     for batch in np.sort(batches):
         model.train_on_batch(images[batch], labels[batch].astype("float32"))
     return model
@@ -77,10 +78,3 @@ def build_classifier(image_shape: tuple[int, ...], outputs: int, seed: int = 0) 
     model = keras.Model(inputs, keras.layers.Dense(outputs, **options())(x), name="classifier")
     model.dtype_policy = "float32"
     return model
-
-
-def _balance(labels: np.ndarray) -> np.ndarray:
-    """Probabilities under which each class, or each value of each attribute, is drawn equally often."""
-    columns = labels.reshape(len(labels), -1).T
-    weights = np.sum([1 / np.bincount(column)[column] for column in columns], axis=0)
-    return weights / weights.sum()

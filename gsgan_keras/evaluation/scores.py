@@ -49,7 +49,12 @@ METRICS = {
     "recall": Metric("Recall", False, lambda pair: pair.precision_recall[1], "features"),
 }
 ALL_METRICS = tuple(METRICS)
-SCORES = METRICS | {"classification_error": Metric("Classification error", True)}  # All that runs record.
+SCORES = METRICS | {  # All that runs record.
+    "classification_error": Metric("Classification error", True),
+    "hits": Metric("Hits", False),
+    "kept": Metric("Other attributes kept", False),
+    "psnr": Metric("PSNR of the edit", False),
+}
 
 
 def parse_metrics(names: str | Iterable[str] | None) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from gsgan_keras.errors import UserError
 
 Inputs = Mapping[str, np.ndarray]
 Runner = Callable[[Inputs], np.ndarray]
+Runners = Mapping[str, Runner]  # By signature.
 
 _MIN_PSNR = {"float16": 40.0, "int8": 30.0}
 _TIMING_SECONDS = 0.5

@@ -7,8 +7,14 @@ from pathlib import Path
 from gsgan_keras import files
 from gsgan_keras.errors import UserError, unknown_name
 
-FORMATS = ("saved_model", "tflite")
+FORMATS = ("saved_model", "tflite", "onnx", "keras")  # All but the first are files with that extension.
 QUANTIZATIONS = ("none", "float16", "int8")
+
+
+def format_of(out: Path, quantize: str) -> str:
+    """The format that a path's extension names; or else tflite if it is quantized, and otherwise saved_model."""
+    suffix = out.suffix.lower()[1:]
+    return suffix if suffix in FORMATS[1:] else "saved_model" if quantize == "none" else "tflite"
 
 
 class Destination:
@@ -19,17 +25,19 @@ class Destination:
             raise unknown_name("format", format, FORMATS)
         if quantize not in QUANTIZATIONS:
             raise unknown_name("quantization", quantize, QUANTIZATIONS)
-        if format == "saved_model" and quantize != "none":
-            raise UserError(f"A SavedModel is always float32. For {quantize}, pass `format='tflite'`.")
-        if format == "saved_model" and out.suffix.lower() == ".tflite":
-            raise UserError(f"{out} names a TFLite file. Pass `format='tflite'`, or give `out` a folder.")
+        if format != "tflite" and quantize != "none":
+            raise UserError(f"That format is always float32. For {quantize}, pass `format='tflite'`.")
+        if (named := format_of(out, "none")) not in (format, "saved_model"):
+            raise UserError(f"{out} names another format. Pass `format={named!r}`, or choose another `out`.")
+        if format == "keras" and out.suffix != ".keras" and not out.is_dir():
+            raise UserError(f"Keras opens only files that end in .keras. Add that to {out}.")
         self._out, self._format, self._overwrite = out, format, overwrite
         self._path()
 
     def _path(self) -> Path:
         out = self._out
-        if self._format == "tflite":
-            out = out / "model.tflite" if out.is_dir() else out
+        if self._format != "saved_model":
+            out = out / f"model.{self._format}" if out.is_dir() else out
         elif not _is_version(out):
             if _is_saved_model(out):
                 raise UserError(

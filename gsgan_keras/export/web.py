@@ -11,14 +11,16 @@ import numpy as np
 import tensorflow as tf
 
 from gsgan_keras.export.checking import Inputs
-from gsgan_keras.export.network import ServedNetwork
+from gsgan_keras.export.network import ServedFunction, ServedNetwork
 from gsgan_keras.export.uploads import prepared, require
 
 
-def signature(served: ServedNetwork, generate: Callable[..., tf.Tensor]) -> tuple[Callable[..., Any], Inputs]:
+def signature(
+    served: ServedNetwork, function: ServedFunction, generate: Callable[..., tf.Tensor]
+) -> tuple[Callable[..., Any], Inputs]:
     """The function around `generate`, and a request for it."""
     request = {}
-    for role, (name, rows) in zip(served.roles, served.requests.items(), strict=True):
+    for role, (name, rows) in zip(function.roles, function.requests.items(), strict=True):
         if role == "image":
             request[f"{name}_bytes"] = np.array([tf.io.encode_png(rows[0]).numpy()], object)
         else:
@@ -39,7 +41,7 @@ def signature(served: ServedNetwork, generate: Callable[..., tf.Tensor]) -> tupl
             return tf.identity(x)
 
     def encoded(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        images = generate(*map(converted, served.roles, served.specs, inputs))
+        images = generate(*map(converted, function.roles, function.specs, inputs))
         return {"png_bytes": tf.map_fn(tf.io.encode_png, images, fn_output_signature=tf.string)}
 
     return encoded, request

@@ -88,6 +88,7 @@ class GatedShortcut(_Shortcut):
         spectral_norm: Whether W_g, W_r and W_o are spectrally normalized.
         norm: "batch" or "instance": the normalization that balances the two features.
         use_bias: Whether W_o has a bias, which is of no use before a normalization.
+        return_gate: Whether a call returns `[f_o, f_g]`.
 
     Example:
         >>> features = keras.layers.Conv2D(64, 3, padding="same")(keras.layers.UpSampling2D()(x))
@@ -100,11 +101,13 @@ class GatedShortcut(_Shortcut):
         spectral_norm: bool = False,
         norm: str = "batch",
         use_bias: bool = True,
+        return_gate: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(filters, spectral_norm, **kwargs)
         self.norm = norm
         self.use_bias = use_bias
+        self.return_gate = return_gate
 
     def _build(self, f_i: Shape, f_c: Shape) -> None:
         self._build_gate(f_i, f_c, look_up("norm", self.norm, _NORMS))
@@ -116,7 +119,16 @@ class GatedShortcut(_Shortcut):
         f_c = self.feature_norm(inputs[1], training=training)
         gate = self.gate([f_c, f_i], training=training)
         refinement = self.refinement([f_c, f_i], training=training)
-        return self.mix(_blend(f_c, *gate, *refinement), training=training)
+        f_o = self.mix(_blend(f_c, *gate, *refinement), training=training)
+        return [f_o, ops.sigmoid(_joined(*gate))] if self.return_gate else f_o
+
+    def gate_of(self, inputs: Any) -> Tensor:
+        """f_g outside training."""
+        return ops.sigmoid(_joined(*self.gate([self.feature_norm(inputs[1]), self.input_norm(inputs[0])])))
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        shape = super().compute_output_shape(input_shape)
+        return [shape, tuple(input_shape[1])] if self.return_gate else shape
 
 
 @serializable

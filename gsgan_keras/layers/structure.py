@@ -22,6 +22,10 @@ def all_layers(layer: keras.Layer) -> Iterator[keras.Layer]:
             yield from all_layers(part)
 
 
+def class_tables(network: keras.Layer) -> list[keras.Variable]:
+    return [layer.embeddings for layer in all_layers(network) if isinstance(layer, layers.Embedding)]
+
+
 def is_per_image(part: keras.Operation) -> bool:
     """Whether no image's output depends on the rest of its batch, so that real and fake may share one.
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import keras
 import numpy as np
 
+from gsgan_keras.backend.inference import Inference
 from gsgan_keras.data import ImageSet, Preprocessing
 from gsgan_keras.errors import UserError
 from gsgan_keras.images import as_uint8, checked
@@ -34,17 +35,23 @@ class Preview(NamedTuple):
     images: np.ndarray
     row_labels: Sequence[str] = ()
     headings: Sequence[str] = ()
-    numbers: Sequence[
-        int
-    ] = ()  # Of the labels that the last captions name, for when no font has their letters.
+    numbers: Sequence[int] = ()  # Of the labels in the last captions, for when no font has their letters.
     groups: np.ndarray | None = None  # The outputs in rows that share a label, if the sheet's rows don't.
 
 
 class ServingInput(NamedTuple):
     """An input of an export. Its role says how requests are checked, and how the web signature gets it."""
 
-    role: Literal["latent", "image", "class", "shares"]
+    role: Literal["latent", "image", "class", "shares", "change"]
     examples: np.ndarray
+
+
+class Signature(NamedTuple):
+    """A function that an export offers. `run` takes a copy of the sampler and the inputs, with images in [-1, 1]."""
+
+    inputs: dict[str, ServingInput]
+    output: str  # "image", or the name of anything else.
+    run: Callable[..., Any]
 
 
 class LabelAxis(NamedTuple):
@@ -86,9 +93,26 @@ class Model(AdversarialModel):
     reads_images: ClassVar[bool] = False
     domains: Domains = Domains([LabelSet()])
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, preprocessing: Sequence[Any] = (), **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.preprocessing = collections.UserDict[int, Preprocessing]()  # Keras would wrap a dict.
+        self.preprocessing.update((number, Preprocessing(**fields)) for number, fields in preprocessing)
+
+    def get_config(self) -> dict[str, Any]:
+        crops = [[number, vars(each)] for number, each in self.preprocessing.items()]
+        return super().get_config() | ({"preprocessing": crops} if crops else {})
+
+    def sampling_config(self) -> dict[str, Any]:
+        """The config of a model that has only what `sample` needs, with the sampler as its generator."""
+        return self.get_config() | {"discriminator": None, "average_decay": 0.0}
+
+    def sample(self, *inputs: np.ndarray) -> np.ndarray:
+        """The uint8 images of the `serving_inputs`."""
+        raise NotImplementedError
+
+    def inference(self, function: Callable[..., Any], network: keras.Model) -> Inference:
+        """`function` of any number of rows. It reads `network`, and follows `jit_compile`."""
+        return Inference(function, network, self.image_shape, lambda: bool(self.jit_compile))
 
     @property
     def names(self) -> list[str]:
@@ -206,6 +230,14 @@ class Model(AdversarialModel):
     def serving_inputs(self, count: int, images: np.ndarray | None = None) -> dict[str, ServingInput]:
         """The sampler's inputs in order, by their names in exports, with `count` rows to try them on."""
         raise NotImplementedError
+
+    def signatures(self, inputs: dict[str, ServingInput]) -> dict[str, Signature]:
+        """What exports offer, given the `serving_inputs`."""
+
+        def sample(network: keras.Model, *tensors: Any) -> Any:
+            return network(self._packed(*tensors), training=False)
+
+        return {"serving_default": Signature(inputs, "image", sample)}
 
     def serving_metadata(self) -> dict[str, Any]:
         """What clients need to know beside the inputs and the names."""

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gsgan_keras.data import ImageSet
     from gsgan_keras.models.base import Model
 
-SOURCES = "a folder, a zip, an .npz, one image, tfds:NAME or builtin:fashion"
+SOURCES = "a folder, a zip or tar, an .npz or .npy, one image, tfds:NAME or builtin:fashion"
 MOST_IMAGES = 1_000_000  # To draw or to score at once.
 MOST_STEPS = 100_000_000
 IMAGE_SIZES = (32, 64, 128, 256)
@@ -83,6 +83,13 @@ class Settings:
     channels: int | None = dataset(None, "1 or 3. By default, 1 only if every image is grey.", Role.NETWORKS)
     crop_size: int | None = dataset(None, "The side of a centre crop, in pixels. By default, the largest.")
     split: str | None = dataset(None, "train, val, test or all. By default, train.", Role.BOOKKEEPING)
+    attribute_file: str | None = dataset(
+        None, "A table with a row of labels for each image.", Role.BOOKKEEPING
+    )
+    label_column: str | None = dataset(None, "A table's column of classes or of tags.", Role.BOOKKEEPING)
+    encoding: str | None = dataset(
+        None, "A table's encoding, such as cp1252. By default, UTF-8.", Role.BOOKKEEPING
+    )
     skip_bad_images: bool = dataset(False, "Name and leave out undecodable files.", Role.BOOKKEEPING)
     mirror: bool = dataset(False, "Flip real images left to right at random.")
 
@@ -114,6 +121,8 @@ class Settings:
     average_decay: float = recipe(0.999, "The decay of the generator's moving average; 0 for none.")
     seed: int = recipe(0, "The source of the first weights, the data order and the latents.", least=0)
     precision: str = schedule("auto", "float32, bfloat16 or float16. auto is bfloat16 where it is fast.")
+
+    xla: bool | None = schedule(None, "Compile with XLA. By default, on a GPU only.")
 
     checkpoint_every: int = watching(1000, "Steps between checkpoints, or 0.", least=0)
     checkpoint_minutes: float = watching(10.0, "The longest time between checkpoints; 0 for no limit.")
@@ -183,8 +192,8 @@ class Settings:
         return (self.data,)
 
     @property
-    def scoring_network(self) -> str:
-        return self.feature_net
+    def scoring_options(self) -> dict[str, Any]:
+        return {"feature_net": self.feature_net, "count": self.evaluate_count, "metrics": self.metrics}
 
     @property
     def largest_batch(self) -> int:

@@ -2,16 +2,10 @@
 
 import numpy as np
 
-_SIDE = 16  # Images are compared as thumbnails, so that noise and a shift of a pixel count for little.
+from gsgan_keras.images import thumbnails
+
 _MOST_REAL = 20_000
 _PROBES = 64
-
-
-def _thumbnails(images: np.ndarray) -> np.ndarray:
-    count, height, width, channels = images.shape
-    cell = max(1, min(height, width) // _SIDE)
-    cut = images[:, : height - height % cell, : width - width % cell]
-    return cut.reshape(count, -1, cell, width // cell, cell, channels).mean((2, 4), dtype=np.float32)
 
 
 class Neighbours:
@@ -23,7 +17,7 @@ class Neighbours:
 
     def __init__(self, real: np.ndarray) -> None:
         self.real = real[:: -(-len(real) // _MOST_REAL)]
-        parts = [_thumbnails(self.real[start : start + 256]) for start in range(0, len(self.real), 256)]
+        parts = [thumbnails(self.real[start : start + 256]) for start in range(0, len(self.real), 256)]
         self._thumbnails = np.concatenate(parts).reshape(len(self.real), -1) - 128
         self._squares = np.square(self._thumbnails).sum(axis=1)
         # To the other images, each real one is unseen. Its copies among them don't count.
@@ -32,7 +26,7 @@ class Neighbours:
 
     def _distances(self, images: np.ndarray) -> np.ndarray:
         """Root mean square differences in grey levels, (images, real)."""
-        small = _thumbnails(images) - 128
+        small = thumbnails(images) - 128
         both = np.stack([small, small[:, :, ::-1]]).reshape(2, len(images), -1)
         squares = np.square(both).sum(axis=2, keepdims=True) + self._squares - 2 * both @ self._thumbnails.T
         return np.sqrt(squares.min(axis=0).clip(0) / both.shape[2])

@@ -34,6 +34,37 @@ def grid(images: np.ndarray, columns: int | None = None) -> Image.Image:
     return picture(rows.reshape(-1, columns * width, channels))
 
 
+def captioned(images: np.ndarray, captions: Sequence[str], columns: int | None = None) -> Image.Image:
+    """The same with gaps, and a caption under each image. Their pixels stay as they are."""
+    count, height, width, channels = images.shape
+    cells = np.full((count, height + _FONT_SIZE + _MARGIN, width + _MARGIN, channels), 255, np.uint8)
+    cells[:, :height, :width] = images
+    columns = columns or math.ceil(math.sqrt(count))
+    page = grid(np.concatenate([cells, np.full_like(cells[:1], 255).repeat(-count % columns, 0)]), columns)
+    draw, small = ImageDraw.Draw(page), ImageFont.load_default(min(_FONT_SIZE - 2, width // 3))
+    for index, caption in enumerate(captions):
+        (row, column), (text, font) = divmod(index, columns), _caption(caption, None)
+        font = small if text.isascii() else font
+        while font.getlength(text) > width + _MARGIN:
+            text = text[:-1]
+        draw.text((column * cells.shape[2], row * cells.shape[1] + height + 1), text, "black", font)
+    return page
+
+
+def gate_sheet(images: np.ndarray, gates: Sequence[np.ndarray], names: Sequence[str]) -> Image.Image:
+    """Each image beside its gates. A column runs from black to white over the range in its heading."""
+    columns, headings = [images], ["sample"]
+    for maps in gates:
+        low, high = float(maps.min()), float(maps.max())
+        levels = np.rint(255 * (maps - low) / max(high - low, 1e-6)).astype(np.uint8)
+        levels = levels.repeat(images.shape[1] // maps.shape[1], 1).repeat(
+            images.shape[2] // maps.shape[2], 2
+        )
+        columns.append(np.broadcast_to(levels[..., None], images.shape))
+        headings.append(f"{maps.shape[1]} px: {low:.2f}-{high:.2f}")
+    return sheet(np.stack(columns, axis=1), names, headings)
+
+
 @functools.cache
 def _installed() -> list[tuple[str, frozenset[int]]]:
     """Each font's file and the letters that it has, with upright, regular ones first."""
@@ -50,6 +81,11 @@ def _installed() -> list[tuple[str, frozenset[int]]]:
     return [each[1:] for each in sorted(found)]
 
 
+@functools.cache
+def _default_font() -> Any:
+    return ImageFont.load_default(_FONT_SIZE)
+
+
 def _caption(text: str, number: int | None) -> tuple[str, Any]:
     """A caption, with a font that has all its letters. If none is installed, the label's number."""
     text = " ".join(text.split())[:_LONGEST_LABEL]
@@ -58,7 +94,7 @@ def _caption(text: str, number: int | None) -> tuple[str, Any]:
             if letters.issuperset(map(ord, text)):
                 return text, ImageFont.truetype(path, _FONT_SIZE)
         text = ascii(text)[1:-1] if number is None else str(number)
-    return text, ImageFont.load_default(_FONT_SIZE)
+    return text, _default_font()
 
 
 def sheet(

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gsgan_keras.evaluation.scores import SCORES
-from gsgan_keras.reporting.diversity import COLLAPSED_BELOW
+from gsgan_keras.reporting.diversity import COLLAPSED_BELOW, warning
 from gsgan_keras.reporting.records import Recorded
 
 COPYING_BELOW = 0.5
@@ -39,6 +39,8 @@ def verdict(run: Recorded) -> Verdict:
             f"{what}. Stop the run, and draw from it with {where}. More images would help.",
             True,
         )
+    if sheet and (alike := warning(sheet["step"], sheet["diversity"])):  # It has never been diverse.
+        return Verdict("Too early to tell" if len(run.samples) < 4 else "Collapsing", alike, True)
     if sheet.get("nearest", 1) < COPYING_BELOW:
         return Verdict(
             "Copying",

@@ -47,6 +47,10 @@ class RunFolder:
             self.examples,
         )
 
+    @property
+    def is_model_file(self) -> bool:
+        return self.path.suffix == ".keras" and self.path.is_file()
+
     def read_manifest(self) -> dict[str, Any]:
         if not self.manifest.is_file():
             raise UserError(

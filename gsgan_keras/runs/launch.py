@@ -90,10 +90,7 @@ def _watchers(settings: Settings, real: ImageSet, began: float) -> list[keras.ca
         callbacks.Samples(path, settings.sample_every, settings.keep_milestones),
     ]
     if settings.evaluate_every is None or 0 < settings.evaluate_every <= (settings.steps or MOST_STEPS):
-        options: dict[str, Any] = {"feature_net": settings.scoring_network, "count": settings.evaluate_count}
-        watchers.append(
-            callbacks.Evaluate(path, real, settings.evaluate_every, metrics=settings.metrics, **options)
-        )
+        watchers.append(callbacks.Evaluate(path, real, settings.evaluate_every, **settings.scoring_options))
     return watchers
 
 
@@ -148,6 +145,7 @@ def run(resolved: Resolved) -> None:
         beta_2=settings.beta_2,
         steps=settings.steps or MOST_STEPS,
         decay_steps=settings.decay_steps,
+        jit_compile="auto" if settings.xla is None else settings.xla,
         steps_per_execution=settings.steps_per_execution or (10 if backend.has_accelerator() else 1),
     )
 

@@ -17,7 +17,7 @@ _INCIDENTAL = {
     "decay_steps",
     "steps_per_execution",
 }
-_IN_CHECKPOINTS = {"generator", "discriminator", "names", "label_sets"}
+_IN_CHECKPOINTS = {"generator", "discriminator", "names", "label_sets", "preprocessing"}
 
 
 def _facts(name: str, saved: Any) -> Iterator[tuple[str, Any]]:

@@ -56,9 +56,8 @@ def sizes(build: Callable[[], tuple[keras.Model, keras.Model]]) -> list[Size]:
         with keras.StatelessScope(initialize_variables=False):
             return [measure(network) for network in build()]
 
-    with ThreadPoolExecutor(
-        1
-    ) as thread:  # Keras would fill in the weights later, but only in their own thread.
+    # Keras would fill in the weights later, but only in their own thread.
+    with ThreadPoolExecutor(1) as thread:
         return thread.submit(dry_run).result()
 
 

@@ -46,7 +46,7 @@ class AdversarialModel(keras.Model):
     def __init__(
         self,
         generator: keras.Model,
-        discriminator: keras.Model,
+        discriminator: keras.Model | None,
         n_critic: int,
         average_decay: float,
         seed: int | None,
@@ -58,7 +58,7 @@ class AdversarialModel(keras.Model):
                 "`n_critic` must be at least 1, `average_decay` in [0, 1), and `seed` in [0, 2**31)."
             )
         self.generator = generator
-        self.discriminator = discriminator
+        self.discriminator: Any = discriminator
         self.n_critic = n_critic
         self.average_decay = average_decay
         self.replicas = backend.Replicas()
@@ -132,6 +132,10 @@ class AdversarialModel(keras.Model):
             steps_per_execution: How many steps run between calls of the callbacks.
             run_eagerly: Whether to run without compiling, for a debugger.
         """
+        if self.discriminator is None:
+            raise UserError(
+                "This model was exported without its discriminator. To train on, use its run folder."
+            )
         if decay_steps and steps is None:
             raise UserError("decay_steps needs steps, the length of the run.")
         if jit_compile == "auto":

@@ -47,10 +47,16 @@ def _pick(labels: Any, rows: Any) -> Any:
 
 
 class ArrayFeed:
-    """Arrays or mapped files, reshuffled as a whole on every pass."""
+    """Arrays or mapped files, reshuffled as a whole on every pass.
+
+    Attributes:
+        shares: If set, a pass draws the images at random, in these proportions.
+    """
+
+    shares: np.ndarray | None = None
 
     def __init__(self, images: Any, labels: Any, check: Check, batch_size: int, shuffle: bool) -> None:
-        self._images, self._labels = check(images, labels)
+        self._images, self.labels = check(images, labels)
         self._shuffle = shuffle
         self._pass: tuple[Any, np.ndarray] = (None, np.empty(0))
         self.batch_size = batch_size
@@ -67,21 +73,24 @@ class ArrayFeed:
         """Tells this data from other data, at a cost that doesn't grow with the images."""
         digest = hashlib.sha256(self._some.tobytes())
         digest.update(b"unit" if self._span == (0, 1) else b"")  # Release 0.1.0 read these as [-1, 1].
-        digest.update(b"" if self._labels is None else self._labels.tobytes())
+        digest.update(b"" if self.labels is None else self.labels.tobytes())
         return f"{self.size} images ({digest.hexdigest()[:8]})"
 
     def _order(self, seed: tuple[int, ...], number: int) -> np.ndarray:
         if self._pass[0] != (seed, number):
             order = np.arange(len(self._images), dtype=np.uint32)
-            if self._shuffle:
-                np.random.default_rng([*seed, number]).shuffle(order)
+            rng = np.random.default_rng([*seed, number])
+            if self.shares is not None:
+                order = rng.choice(order, len(order), p=self.shares / self.shares.sum())
+            elif self._shuffle:
+                rng.shuffle(order)
             self._pass = (seed, number), order
         return self._pass[1]
 
     def batch(self, number: int, seed: tuple[int, ...]) -> tuple[Rows, Any]:
         passes, offsets = np.divmod(number * self.batch_size + np.arange(self.batch_size), len(self._images))
         indices = np.concatenate([self._order(seed, int(p))[offsets[passes == p]] for p in np.unique(passes)])
-        return Rows(self._images, indices, self._span), _pick(self._labels, indices)
+        return Rows(self._images, indices, self._span), _pick(self.labels, indices)
 
 
 class StreamFeed:

@@ -23,6 +23,10 @@ def inner(optimizer: keras.Optimizer) -> keras.Optimizer:
     )
 
 
+def rate(optimizer: keras.Optimizer) -> float:
+    return float(keras.ops.convert_to_tensor(optimizer.learning_rate))
+
+
 class OptimizerPair:
     """What stock callbacks find as `model.optimizer`: the generator's, but a new rate moves both in proportion.
 
@@ -40,9 +44,9 @@ class OptimizerPair:
         return self._generator.learning_rate
 
     @learning_rate.setter
-    def learning_rate(self, rate: float) -> None:
-        before, other = float(self.learning_rate), self._discriminator.learning_rate
-        self._generator.learning_rate = rate
+    def learning_rate(self, value: float) -> None:
+        before, other = rate(self._generator), self._discriminator.learning_rate
+        self._generator.learning_rate = value
         if isinstance(other, keras.Variable):
-            self._ratio = float(other) / before if before else self._ratio
-            other.assign(rate * self._ratio)
+            self._ratio = rate(self._discriminator) / before if before else self._ratio
+            other.assign(value * self._ratio)

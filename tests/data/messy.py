@@ -94,7 +94,6 @@ def _pixel_formats():
     yield "rgb16.png", png(SIDE, SIDE, 16, 2, rows), COLOUR, False
     yield "int32.tif", encode(deep.astype(np.int32), "TIFF"), GREY, False
     yield "float.tif", encode(GREY.astype(np.float32) / 255, "TIFF"), GREY, False
-    yield "float255.tif", encode(GREY.astype(np.float32), "TIFF"), GREY, False
     yield "bitmap.png", encode(GREY > 128, "PNG"), (GREY > 128) * 255, False
     yield "fax.tif", encode(GREY > 128, "TIFF", compression="group4"), (GREY > 128) * 255, False
 

@@ -42,6 +42,9 @@ def test_builtin_fashion(refusal):
         IMAGES.astype(np.float32),
         (IMAGES / 255).astype(np.float16),
         IMAGES / 127.5 - 1,
+        IMAGES / 50 - 2,
+        IMAGES.astype(np.int16) * 8 - 1000,
+        IMAGES / 1e3 + 1e6,
     ],
 )
 def test_ways_to_store_images(npz, stored):
@@ -107,23 +110,33 @@ def test_bad_labels_matter_only_when_wanted(npz, refusal, arrays, cause):
 @pytest.mark.parametrize(
     ("images", "cause"),
     [
-        (IMAGES / 50 - 2, "from -2"),
-        (np.full((2, 8, 8), np.nan), "nan"),
-        (IMAGES.astype(int) * 2, "int64 from"),
         (IMAGES.reshape(4, -1), "shape (4, 192)"),
         (IMAGES[0], "shape (8, 8, 3)"),
         (IMAGES[:0], "at least one image"),
-        (np.array([{}]), "not numbers"),
+        (np.array([{}]), "Save numbers"),
     ],
 )
 def test_bad_images(npz, refusal, images, cause):
     assert cause in refusal(npz, images=images)
 
 
+def test_other_ways_to_save_arrays(tmp_path, refusal):
+    np.save(tmp_path / "x.npy", IMAGES)
+    np.savez(tmp_path / "unnamed.npz", IMAGES)
+    for name in ("x.npy", "unnamed.npz"):
+        np.testing.assert_array_equal(load(tmp_path / name, sizes=()).images, IMAGES)
+    path = tmp_path / "keras.npz"
+    np.savez(path, x_train=IMAGES[:3], y_train=[[1], [0], [1]], x_test=IMAGES[3:], y_test=[[0]])
+    assert (load(path).labels.tolist(), len(load(path, split="test"))) == ([1, 0, 1], 1)
+    np.testing.assert_array_equal(load(path, split="all", sizes=()).images, IMAGES[[3, 0, 1, 2]])
+    (tmp_path / "x.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-9])
+    assert "not a whole .npy" in refusal(load, tmp_path / "x.npy")
+
+
 def test_other_files_called_npz(tmp_path, refusal):
     path = tmp_path / "x.npz"
-    np.savez(path, x_train=IMAGES)
-    assert "it has: x_train" in refusal(load, path)
+    np.savez(path, a=IMAGES, b=IMAGES)
+    assert "it has: a, b" in refusal(load, path)
     np.savez(path, images=IMAGES)
     whole = path.read_bytes()
     for contents in (whole[:500], whole[:500] + bytes(8) + whole[508:]):

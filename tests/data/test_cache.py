@@ -69,7 +69,7 @@ def test_a_table_is_parsed_again_only_when_it_changes(folder, cache, tmp_path, m
 
     cold = read(lambda n: n < 5)
     with monkeypatch.context() as patch:
-        patch.setattr(tables, "read_attributes", lambda *args: pytest.fail("parsed again"))
+        patch.setattr(tables, "read", lambda *args: pytest.fail("parsed again"))
         warm = read(lambda n: n < 5)
     assert (warm.fingerprint, warm.describe()) == (cold.fingerprint, cold.describe())
     assert read(lambda n: n < 7).counts() == {"P": 7, "Q": 20}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gsgan_keras.data import Preprocessing, load
+from gsgan_keras.data import Preprocessing, decoding, load
 from gsgan_keras.labels import LabelSet
 from tests.data import messy
 
@@ -66,9 +66,41 @@ def test_bad_files_are_named_and_skipped_only_on_request(tree, refusal, good):
     assert all(name in data.describe() for name in messy.bad_files())
 
 
-def test_a_source_of_only_bad_files_is_refused(tmp_path, refusal):
-    (tmp_path / "photo.heic").write_bytes(messy.bad_files()["phone.HEIC"])
-    assert "converted to PNG or JPEG" in refusal(load, tmp_path / "photo.heic", skip_bad_images=True)
+def test_heic_is_read_with_its_extra_and_otherwise_names_it(tmp_path, refusal, monkeypatch):
+    Image.fromarray(messy.COLOUR).save(tmp_path / "IMG_1.HEIC", "HEIF", quality=95)
+    assert np.abs(load(tmp_path).images[0, 8::16, 8::16].astype(int) - messy.COLOUR[8::16, 8::16]).max() < 6
+    monkeypatch.setattr(decoding, "READS_HEIC", False)
+    assert "gsgan-keras[heic]" in refusal(load, tmp_path, skip_bad_images=True)
+
+
+@pytest.mark.parametrize("count", [2, 150], ids=["in memory", "cached"])
+@pytest.mark.parametrize(
+    ("dtype", "black", "white"),
+    [("u2", 0, 4095), ("u2", 3000, 3900), ("i4", -1000, 3080), ("f4", 1000, 1400)],
+)
+def test_one_scale_serves_a_set_of_deep_images(tmp_path, count, dtype, black, white):
+    levels = np.linspace(0, 1, 1024).reshape(32, 32)
+    for number in range(count):  # Only the last reaches white.
+        pixels = black + (white - black) * levels / (1 if number == count - 1 else 2)
+        Image.fromarray(pixels.astype(dtype)).save(tmp_path / f"{number:03}.tif")
+    for _ in ("cold", "warm"):
+        data = load(tmp_path)
+        assert np.abs(data.images[[0, -1], ..., 0] - np.stack([levels / 2, levels]) * 255).max() < 1
+        assert f"{black} is black and {white} is white" in data.describe()
+
+
+def test_the_summary_tells_what_would_surprise(tree, tmp_path):
+    summary = load(tree("img/1.png", "mask/1.png", "mask/2.png", size=(16, 8)), labels=False).describe()
+    assert all(part in summary for part in ("img (1), mask (2)", "drops half", "nearly flat"))
+    Image.fromarray(messy.COLOUR).save(tmp_path / "plain.png")
+    assert load(tmp_path / "plain.png").describe() == "1 image, 32x32, colour"
+
+
+def test_white_icons_stay_visible(tmp_path):
+    alpha = messy.quadrants([255, 0, 0, 255])
+    Image.fromarray(np.dstack([np.full_like(messy.COLOUR, 255), alpha])).save(tmp_path / "icon.png")
+    np.testing.assert_array_equal((data := load(tmp_path)).images[0, ..., 0], alpha)
+    assert "on black" in data.describe()
 
 
 @pytest.mark.parametrize(

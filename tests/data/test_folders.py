@@ -1,4 +1,5 @@
 import os
+import shutil
 import zipfile
 
 import pytest
@@ -26,6 +27,15 @@ LAYOUTS = {
     "train alone": ({"train/1.png": None}, []),
     "doubled": ({"train/train/1.png": None}, ["test/test/1.png"]),
     "prefixed": ({"seg_train/a/1.png": "a", "seg_train/b/1.png": "b"}, ["seg_test/a/1.png"]),
+    "beside another": ({"s_train/a/1.png": "a", "s_train/b/1.png": "b"}, ["s_test/a/1.png", "s_pred/1.png"]),
+    "numbered test": ({"train/1.png": None}, ["test1/1.png"]),
+    "a level down": ({"d/train/a/1.png": "a", "d/train/b/1.png": "b"}, ["d/test/a/1.png", "docs/logo.png"]),
+    "splits in classes": (
+        {"a/test/1.png": "a", "a/train/1.png": "a", "b/train/1.png": "b", "b/val/1.png": "b"},
+        [],
+    ),
+    "numbered classes": ({"00000/1.png": "00000", "00001/1.png": "00001"}, []),
+    "years": ({"2019/1.png": "2019", "2020/2.png": "2020"}, []),
     "two domains": ({"trainA/1.png": "A", "trainB/1.png": "B"}, ["testA/1.png", "testB/1.png"]),
 }
 
@@ -100,8 +110,35 @@ def test_sources_that_hold_no_images(tmp_path, refusal):
     assert "does not exist" in refusal(load, tmp_path / "missing")
     assert "empty" in refusal(load, "")
     assert "Found no images" in refusal(load, tmp_path)
-    (tmp_path / "data.tar.gz").write_bytes(b"\x1f\x8b")
-    assert "It holds data.tar.gz" in refusal(load, tmp_path)
+    (tmp_path / "data.7z").write_bytes(b"7z")
+    assert "It holds data.7z" in refusal(load, tmp_path)
+
+
+def test_shards_are_not_classes(tree):
+    flat = load(
+        tree("00000/img0.png", "00000/img1.png", "00001/img2.png", "00001/img3.png", "00002/img4.png")
+    )
+    assert flat.labels is None and "shards" in flat.describe()
+    assert classes(load(tree("part1/a/1.png", "part1/b/2.png", "part2/a/3.png", root="parts"))) == [*"aba"]
+
+
+@pytest.mark.parametrize("name", ["data", "data - Copy"])
+def test_a_copy_of_the_set_inside_itself_counts_once(tree, tmp_path, name):
+    folder = tree("a/1.png", "b/1.png")
+    shutil.copytree(folder, tmp_path / "copy").rename(folder / name)
+    assert (data := load(folder)).counts() == {"a": 1, "b": 1} and f"Left out {name}/" in data.describe()
+    (folder / name / "b/1.png").write_bytes(messy.encode(messy.GREY, "PNG"))  # No longer a copy.
+    assert len(load(folder)) == 4
+
+
+@pytest.mark.parametrize("format", ["tar", "gztar", "xztar"])
+def test_a_tar_is_its_folder(tree, tmp_path, refusal, cache, format):
+    folder = tree(*[f"{'ab'[number % 2]}/{number}.png" for number in range(20)])
+    path = tmp_path / shutil.make_archive(tmp_path / "tars/x", format, folder)
+    assert load(path).fingerprint == load(path.parent).fingerprint == load(folder).fingerprint
+    assert len(load(shutil.copytree(path.parent, folder, dirs_exist_ok=True))) == 20
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2 + 7])
+    assert "cut short" in refusal(load, path)
 
 
 def test_zip_names_from_other_systems(tmp_path):

@@ -1,6 +1,10 @@
 """The papers' datasets, in the layouts in which they are distributed."""
 
+import gzip
 import os
+import pickle
+import shutil
+import struct
 import sys
 
 import numpy as np
@@ -69,6 +73,78 @@ def test_tiny_imagenet(tree, zip_up, tmp_path):
         assert load(source, split="val").labels.tolist() == [1, 0]
         assert load(source, split="test").labels is None
     assert load(root / "val").labels.tolist() == [1, 0]
+
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), np.uint8)
+PLANES = PIXELS.transpose(0, 3, 1, 2).reshape(3, -1)
+CIFARS = {
+    "10, binary": {
+        "data_batch_1.bin": b"\1" + PLANES[0].tobytes(),
+        "data_batch_2.bin": b"\0" + PLANES[1].tobytes(),
+        "test_batch.bin": b"\1" + PLANES[2].tobytes(),
+        "batches.meta.txt": b"zebra\nant\n\n",
+    },
+    "100, binary": {
+        "train.bin": b"\7\1" + PLANES[0].tobytes() + b"\7\0" + PLANES[1].tobytes(),
+        "test.bin": b"\7\1" + PLANES[2].tobytes(),
+        "fine_label_names.txt": b"zebra\nant\n",
+    },
+    "10, Python": {
+        "data_batch_1": pickle.dumps({b"data": PLANES[:2].copy(), b"labels": [1, 0]}, 2),
+        "test_batch": pickle.dumps({b"data": PLANES[2:].copy(), b"labels": [1]}, 2),
+        "batches.meta": pickle.dumps({b"label_names": [b"zebra", b"ant"]}, 2),
+    },
+    "100, Python": {
+        "train": pickle.dumps({"data": PLANES[:2].copy(), "fine_labels": [1, 0], "coarse_labels": [7, 7]}, 5),
+        "test": pickle.dumps({"data": PLANES[2:].copy(), "fine_labels": [1]}, 4),
+        "meta": pickle.dumps({"fine_label_names": ["zebra", "ant"]}),
+    },
+}
+
+
+@pytest.mark.parametrize("form", CIFARS)
+def test_cifar(tmp_path, form):
+    (folder := tmp_path / "download/cifar").mkdir(parents=True)
+    for name, contents in CIFARS[form].items():
+        (folder / name).write_bytes(contents)
+    archive = shutil.make_archive(folder, "gztar", folder.parent, "cifar")
+    for source in (folder, folder.parent, archive):
+        data = load(source)
+        np.testing.assert_array_equal(data.images, PIXELS[:2])
+        assert (data.label_space.names, data.labels.tolist()) == (("zebra", "ant"), [1, 0])
+        np.testing.assert_array_equal(load(source, split="test").images, PIXELS[2:])
+
+
+def test_a_pickle_runs_none_of_its_code(tmp_path, refusal):
+    class Program:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    (tmp_path / "data_batch_1").write_bytes(pickle.dumps({"data": Program()}))
+    assert "it would run" in refusal(load, tmp_path)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_mnist(tmp_path, pack, refusal):
+    suffix = "" if pack is bytes else ".gz"
+    for split, rows, labels in (("train", PIXELS[:2], [7, 3]), ("t10k", PIXELS[2:], [3])):
+        images = struct.pack(">4i", 2051, len(rows), 32, 32) + rows[..., 0].tobytes()
+        (tmp_path / f"{split}-images-idx3-ubyte{suffix}").write_bytes(pack(images))
+        labels = struct.pack(">2i", 2049, len(rows)) + bytes(labels)
+        (tmp_path / f"{split}-labels-idx1-ubyte{suffix}").write_bytes(pack(labels))
+    np.testing.assert_array_equal((data := load(tmp_path)).images, PIXELS[:2, ..., :1])
+    assert (data.label_space.names, data.labels.tolist()) == (("3", "7"), [1, 0])
+    assert len(load(tmp_path, split="test")) == 1
+    (tmp_path / f"t10k-images-idx3-ubyte{suffix}").write_bytes(pack(images[:-5]))
+    assert "Download it again" in refusal(load, tmp_path, split="test")
+
+
+def test_rafd_has_the_expression_in_each_name(tree):
+    names = [
+        f"Rafd090_0{i}_Caucasian_female_{mood}_frontal.jpg" for i, mood in enumerate(("sad", "angry", "sad"))
+    ]
+    assert load(tree(*names)).counts() == {"angry": 1, "sad": 2}
 
 
 def write_lsun(folder, shades):

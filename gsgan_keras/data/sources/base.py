@@ -1,29 +1,29 @@
 """What every kind of source provides."""
 
-import abc
-import itertools
+import hashlib
+import os
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from PIL import Image
+import numpy as np
 
 from gsgan_keras.errors import UserError
 from gsgan_keras.labels import Labels
 
 EVERY_FILE = "*"  # As a split: all of them, and the images outside them too.
+Opener = Callable[[], IO[bytes] | np.ndarray]  # Gives an image's file or its pixels, on any thread.
 
 
-class Item(NamedTuple):
-    """One image. `open`, which any thread may call, gives its file or an `L` or `RGB` picture."""
+class Table(NamedTuple):
+    title: str
+    contents: bytes
+    folder: str = ""  # Of the source, from which its rows' paths start.
 
-    name: str
-    open: Callable[[], IO[bytes] | Image.Image]
 
-
-class Source(ExitStack, abc.ABC):
+class Source(ExitStack):
     """Images in a fixed order. Opening a source lists them and decodes none.
 
     Attributes:
@@ -42,35 +42,38 @@ class Source(ExitStack, abc.ABC):
 
     def __init__(self, title: str) -> None:
         super().__init__()
-        self.title = title
-        self.notes: list[str] = []
+        self.title, self.notes = title, list[str]()
 
-    @abc.abstractmethod
-    def items(self) -> Iterator[Item]:
-        """Every image, in the order of `names`."""
+    def item(self, position: int) -> Opener:
+        """A source that can only be read in order defines `items` and `sample` instead."""
+        raise NotImplementedError
 
-    def sample(self, count: int) -> Iterator[Item]:
-        """Some images that stand for the rest."""
-        return itertools.islice(self.items(), count)
+    def items(self) -> Iterator[Opener]:
+        return map(self.item, range(len(self.names)))
 
-    def attribute_table(self) -> tuple[str, bytes] | None:
-        """The name and contents of a table that comes with the images and takes the place of `labels`."""
-        return None
+    def sample(self, count: int) -> Iterator[Opener]:
+        """Some images from all over the source, the same ones every time."""
+        return map(
+            self.item, sorted(random.Random(0).sample(range(len(self.names)), min(len(self.names), count)))
+        )
+
+    def tables(self, asked: bool) -> list[Table]:
+        """The tables that come with the images. If the user `asked` for columns, one of any name will do."""
+        return []
 
     def labels(self, attributes: Sequence[str]) -> Labels:
         """Every image's label. `attributes` are those that the user asked for, if any."""
         return Labels()
 
 
-def spread(total: int, count: int) -> list[int]:
-    """Up to `count` positions from all over a sorted source, the same ones every time."""
-    return sorted(random.Random(0).sample(range(total), min(total, count)))
-
-
-def stamp(path: Path) -> str:
+def stamp(file: Path | os.stat_result) -> str:
     """Changes when the file does, even if a copy kept its size and date."""
-    status = path.stat()
+    status = file.stat() if isinstance(file, Path) else file
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def short_hash(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def refuse_split(title: str, split: str | None) -> None:

@@ -1,11 +1,13 @@
 """What a tree of folders means: which level holds the splits, and which the classes."""
 
+import collections
+import itertools
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from gsgan_keras.data.sources.base import EVERY_FILE
 from gsgan_keras.errors import UserError
-from gsgan_keras.names import counted
+from gsgan_keras.names import abridge, counted
 
 Folder = tuple[str, ...]
 
@@ -15,6 +17,17 @@ _ROLES = {
     **dict.fromkeys(["testing", "test"], "test"),
 }
 _ROLE_WORD = re.compile(rf"(?<![A-Za-z])(?i:{'|'.join(_ROLES)})(?![a-z])")
+_SHARD = re.compile(
+    r"(?i)(.*[-_ ])?(part|shard|batch|chunk|images?|data|train|test|val\w*)[-_ ]?\d+(-of-\d+)?"
+)
+
+
+def parts(folder: str) -> Folder:
+    return tuple(folder.split("/")[:-1])
+
+
+def folder_of(name: str) -> str:
+    return name[: name.rfind("/") + 1]
 
 
 def role_of(name: str) -> str | None:
@@ -58,43 +71,74 @@ def _splits_among(names: Collection[str]) -> dict[str, str]:
         return {name: _ROLES.get(name.lower(), name) for name in names}
     # Names that differ only in that word: seg_train and seg_test, or trainA, trainB, testA and testB.
     roles = {name: role for name in names if (role := role_of(name))}
-    rests = {_ROLE_WORD.sub("", name, count=1) for name in names}
-    return roles if len(roles) == len(names) > len(rests) else {}
-
-
-def _children(folders: Iterable[Folder], depth: int) -> set[str]:
-    return {folder[depth] for folder in folders if len(folder) > depth}
+    rests = {_ROLE_WORD.sub("", name, count=1).rstrip("0123456789") for name in roles}
+    alike = len(roles) > len(rests) and len(set(roles.values())) > 1 and len(names) <= len(roles) + 3
+    return {name: roles.get(name, name) for name in names} if alike else {}
 
 
 def choose_folders(
-    title: str, images_in: Mapping[Folder, int], split: str | None, notes: list[str]
-) -> dict[Folder, Folder] | None:
-    """The folders of the chosen split, each with its path below the split. `None` without splits."""
-    depth = 0
-    while len(children := _children(images_in, depth)) == 1 and not _splits_among(children):
-        depth += 1
-    splits = _splits_among(children)
-    outside = sum(count for folder, count in images_in.items() if len(folder) <= depth)
-    if not splits or split == EVERY_FILE or (len(splits) == 1 and outside):
-        return None
-    chosen = pick_split(title, set(splits.values()), split, notes)
+    title: str, counts: Mapping[str, int], split: str | None, notes: list[str]
+) -> dict[str, Folder]:
+    """The folders of the chosen split, each with its path below the split. Nothing if there are no splits."""
+    children = collections.defaultdict(set)
+    for folder in map(parts, counts):
+        for depth, name in enumerate(folder):
+            children["".join(f"{part}/" for part in folder[:depth])].add(name)
+    top, *others = sorted(parent for parent, names in children.items() if _splits_among(names)) or [""]
+    splits, depth = _splits_among(children[top]), top.count("/")
+    outside = sum(count for folder, count in counts.items() if folder == top or not folder.startswith(top))
+    # In cat/train/ and dog/train/, the first level is the classes.
+    beside = any(not each.startswith(top) for each in others) or (top and 2 * outside > sum(counts.values()))
+    if not splits or beside or split == EVERY_FILE or (len(splits) == 1 and outside):
+        return {}
+    chosen, below = pick_split(title, set(splits.values()), split, notes), dict[str, Folder]()
     if outside:
         notes.append(f"Left out {counted(outside, 'image')} outside the split folders.")
-    below: dict[Folder, Folder] = {}
     for name in (name for name, role in splits.items() if role in chosen):
-        folders = [folder for folder in images_in if folder[depth : depth + 1] == (name,)]
-        # train.zip often unpacks to train/train/.
-        doubled = all(folder[depth + 1 : depth + 2] == (name,) for folder in folders)
-        # trainA and trainB are one split, but two domains.
-        domain = _ROLE_WORD.sub("", name, count=1).strip(" _-")
-        top = (domain,) if domain and list(splits.values()).count(splits[name]) > 1 else ()
-        below |= {folder: top + folder[depth + 1 + doubled :] for folder in folders}
+        folders = {
+            folder: parts(folder)[depth + 1 :] for folder in counts if folder.startswith(f"{top}{name}/")
+        }
+        doubled = all(rest[:1] == (name,) for rest in folders.values())  # train.zip unpacks to train/train/.
+        domain = _ROLE_WORD.sub("", name, count=1).strip(" _-")  # trainA and trainB are two domains.
+        first = (domain,) if domain and list(splits.values()).count(splits[name]) > 1 else ()
+        below |= {folder: first + rest[doubled:] for folder, rest in folders.items()}
     return below
+
+
+def nested(root: str, names: Sequence[str]) -> list[tuple[str, str]]:
+    """Each folder, and one in it that may be its copy: it has its name, or as many images as all the rest."""
+    totals = collections.Counter[Folder]()
+    for folder, count in collections.Counter(map(folder_of, names)).items():
+        totals.update({parts(folder)[:end]: count for end in range(folder.count("/") + 1)})
+    inner = (each for each in totals if each and totals[each] < totals[each[:-1]])
+    alike = (each for each in inner if each[-1] == (root, *each)[-2] or 2 * totals[each] == totals[each[:-1]])
+    return [
+        ("".join(f"{part}/" for part in each[:-1]), "/".join([*each, ""]))
+        for each in itertools.islice(alike, 8)
+    ]
+
+
+def without_shards(
+    below: Mapping[str, Folder], counts: Mapping[str, int], names: Sequence[str], notes: list[str]
+) -> Mapping[str, Folder]:
+    """Drops a level of folders that only cut the set up: part1 and part2, or equal runs of consecutive files."""
+    depth = class_depth(below.values())
+    level = sorted({rest[depth] for rest in below.values() if rest[depth:]})
+    files = (name.rpartition("/")[2] for name in names)
+    even = len({counts[folder] for folder in sorted(below)[:-1]}) == 1 and re.fullmatch(
+        r"0\d{3,}", "".join(level[:1])
+    )
+    if len(level) < 2 or not (
+        all(map(_SHARD.fullmatch, level)) or (even and all(a < b for a, b in itertools.pairwise(files)))
+    ):
+        return below
+    notes.append(f"The folders {abridge(level, limit=3)} are taken for shards, not classes.")
+    return {folder: rest[depth + 1 :] for folder, rest in below.items()}
 
 
 def class_depth(folders: Collection[Folder]) -> int:
     """The level of the class folders: the first at which the paths part, or else the last."""
     depth = 0
-    while len(_children(folders, depth)) == 1 and all(len(folder) > depth + 1 for folder in folders):
+    while all(len(folder) > depth + 1 for folder in folders) and len({each[depth] for each in folders}) == 1:
         depth += 1
     return depth

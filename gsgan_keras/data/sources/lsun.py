@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gsgan_keras.data.sources import layout
-from gsgan_keras.data.sources.base import Item, Source, refuse_split, stamp
+from gsgan_keras.data.sources.base import Opener, Source, refuse_split, stamp
 from gsgan_keras.errors import UserError
 from gsgan_keras.labels import Labels
 from gsgan_keras.names import normalize, numbered
@@ -19,16 +20,12 @@ _DATA_FILE = "data.mdb"
 _FOLDER_NAME = re.compile(r"(?:(.+)_)?(train|val|test)_lmdb")
 
 
-def _databases(path: Path) -> list[Path]:
+def databases(path: Path) -> list[Path]:
     if path.name == _DATA_FILE and path.is_file():
         return [path.parent]
     if (path / _DATA_FILE).is_file():
         return [path]
     return sorted(file.parent for file in path.glob(f"*_lmdb/{_DATA_FILE}"))
-
-
-def recognizes(path: Path) -> bool:
-    return bool(_databases(path))
 
 
 class LsunSource(Source):
@@ -41,7 +38,7 @@ class LsunSource(Source):
         except ImportError:
             raise UserError(f"{path} is an LMDB. To read it: pip install 'gsgan-keras[lsun]'") from None
         self._error = lmdb.Error
-        parsed = {folder: _FOLDER_NAME.fullmatch(folder.resolve().name) for folder in _databases(path)}
+        parsed = {folder: _FOLDER_NAME.fullmatch(folder.resolve().name) for folder in databases(path)}
         if all(parsed.values()):
             splits = {folder: name[2] for folder, name in parsed.items() if name}
             chosen = layout.pick_split(self.title, set(splits.values()), split, self.notes)
@@ -70,13 +67,15 @@ class LsunSource(Source):
         self.identity = tuple(str(folder.resolve()) for folder in parsed)
         self.version = " ".join(stamp(folder / _DATA_FILE) for folder in parsed)
 
-    def items(self) -> Iterator[Item]:
-        names = iter(self.names)
+    def sample(self, count: int) -> Iterator[Opener]:
+        return itertools.islice(self.items(), count)
+
+    def items(self) -> Iterator[Opener]:
         try:
             for environment in self._environments:
                 with environment.begin() as transaction:
                     for value in transaction.cursor().iternext(keys=False):
-                        yield Item(next(names), functools.partial(io.BytesIO, value))
+                        yield functools.partial(io.BytesIO, value)
         except self._error as error:
             raise UserError(f"{self.title} is damaged ({error}). Download it again.") from None
 

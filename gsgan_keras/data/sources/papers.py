@@ -1,28 +1,21 @@
-"""The tables that come with CelebA and tiny-ImageNet."""
+"""What comes with CelebA, RaFD and tiny-ImageNet."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
-from gsgan_keras.data import tables
 from gsgan_keras.data.sources import layout
+from gsgan_keras.data.sources.base import Table
 from gsgan_keras.errors import UserError
+from gsgan_keras.text import decoded
 
 # The authors' files, then Kaggle's.
 CELEBA_ATTRIBUTES = ("list_attr_celeba.txt", "list_attr_celeba.csv")
 CELEBA_PARTITION = ("list_eval_partition.txt", "list_eval_partition.csv")
+CELEBA_NAME = re.compile(r"(?:.*/)?(?!0{6})(\d{6})\.(?:jpg|png)", re.IGNORECASE)
 TINY_IMAGENET_ANNOTATIONS = "val_annotations.txt"
-FILE_NAMES = frozenset({*CELEBA_ATTRIBUTES, *CELEBA_PARTITION, TINY_IMAGENET_ANNOTATIONS})
-
-_CELEBA_NAME = re.compile(r"(?:.*/)?(?!0{6})(\d{6})\.(?:jpg|png)", re.IGNORECASE)
-_CELEBA_SPLITS = ("train", "val", "test")
-_PARTITION_ROW = re.compile(r'"?(\d{6})\.\w+"?[\s,;]+"?([012])\b')
-
-
-def is_celeba_name(name: str) -> bool:
-    return bool(_CELEBA_NAME.fullmatch(name))
+FILE_NAMES = (*CELEBA_ATTRIBUTES, *CELEBA_PARTITION, TINY_IMAGENET_ANNOTATIONS)
+_RAFD_NAME = re.compile(r"(?:.*/)?Rafd\d{3}_\d+_[a-z]+_[a-z]+_([a-z]+)_[a-z]+\.\w+", re.IGNORECASE)
 
 
 def nearby(source: Path, file_names: Sequence[str]) -> Iterator[Path]:
@@ -32,28 +25,26 @@ def nearby(source: Path, file_names: Sequence[str]) -> Iterator[Path]:
             yield from (folder / name for name in file_names if (folder / name).is_file())
 
 
-def celeba_partition(
-    title: str, contents: bytes, names: Iterable[str], split: str | None, notes: list[str]
-) -> np.ndarray:
+def celeba_partition(table: Table, names: Iterable[str], split: str | None, notes: list[str]) -> list[bool]:
     """Whether each of `names` is in the chosen split."""
-    split_of = np.full(10**6, -1, np.int8)
-    for line in tables.lines(title, contents):
-        if row := _PARTITION_ROW.match(line.strip()):
-            split_of[int(row[1])] = int(row[2])
-
-    def look_up(name: str) -> int:
-        number = _CELEBA_NAME.fullmatch(name)
-        if not number or split_of[int(number[1])] < 0:
-            raise UserError(f"{title} gives no split for {name}. Remove the image, or pass `split='all'`.")
-        return split_of[int(number[1])]
-
-    splits = np.fromiter(map(look_up, names), np.int8)
-    chosen = layout.pick_split(title, [_CELEBA_SPLITS[number] for number in np.unique(splits)], split, notes)
-    return np.isin(splits, [_CELEBA_SPLITS.index(name) for name in chosen])
+    rows = re.finditer(r'(\d{6})\.\w+"?[ \t,;]+"?([012])\b', decoded(*table[:2]))
+    split_of, splits = {row[1]: ("train", "val", "test")[int(row[2])] for row in rows}, []
+    for name in names:
+        if not (number := CELEBA_NAME.fullmatch(name)) or number[1] not in split_of:
+            raise UserError(
+                f"{table.title} gives no split for {name}. Remove the image, or pass `split='all'`."
+            )
+        splits.append(split_of[number[1]])
+    return list(map(layout.pick_split(table.title, set(splits), split, notes).__contains__, splits))
 
 
-def tiny_imagenet_classes(name: str, contents: bytes) -> dict[str, str]:
-    """The class of each validation image, by its path. `name` is the path of the annotations."""
-    folder = name[: -len(TINY_IMAGENET_ANNOTATIONS)]
-    rows = (line.split() for line in tables.lines(name, contents))
-    return {f"{folder}images/{row[0]}": row[1] for row in rows if len(row) >= 2}
+def rafd_expressions(names: Sequence[str]) -> dict[str, str]:
+    """The expression in each name, if all are like Rafd090_01_Caucasian_female_angry_frontal.jpg."""
+    is_rafd = all(map(_RAFD_NAME.fullmatch, names))
+    return {name: _RAFD_NAME.sub(r"\1", name).lower() for name in names} if is_rafd else {}
+
+
+def tiny_imagenet_classes(table: Table) -> dict[str, str]:
+    """The class of each validation image, by its path."""
+    rows = map(str.split, decoded(*table[:2]).splitlines())
+    return {f"{table.folder}images/{row[0]}": row[1] for row in rows if len(row) >= 2}

@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import importlib.util
 import io
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ import numpy as np
 
 from gsgan_keras import files
 from gsgan_keras.data.sources import layout
-from gsgan_keras.data.sources.base import Item, Source, stamp
+from gsgan_keras.data.sources.base import Opener, Source, stamp
 from gsgan_keras.errors import UserError, unknown_name
 from gsgan_keras.labels import Labels
 from gsgan_keras.names import abridge, numbered
@@ -99,6 +101,15 @@ class TfdsSource(Source):
 
         url = next((url for url in self._builder.url_infos or () if url.startswith("http")), None)
         placed_by_hand = any(Path(self._builder.data_dir_root, "downloads", "manual").glob("*"))
+        if self._builder.name == "lsun" and not importlib.util.find_spec("tensorflow_io"):
+            raise UserError(
+                f"{self.title} needs tensorflow-io. Point `data` at LSUN's own *_lmdb folder instead."
+            )
+        if self._builder.name == "celeb_a" and not placed_by_hand:
+            raise UserError(
+                f"The download of {self.title} usually fails its checksum. Get CelebA from its authors or from Kaggle, "
+                "and point `data` at that folder or zip."
+            )
         if not url or placed_by_hand:
             return
         try:
@@ -118,13 +129,15 @@ class TfdsSource(Source):
             read_config=self._tfds.ReadConfig(try_autocache=False),  # That would hold it all in memory.
         )
 
-    def items(self) -> Iterator[Item]:
-        key, names = self._image_key, iter(self.names)
-        assert key
+    def sample(self, count: int) -> Iterator[Opener]:
+        return itertools.islice(self.items(), count)
+
+    def items(self) -> Iterator[Opener]:
+        key = str(self._image_key)
         with self._explained("read"):
             for batch in self._read(key, **{key: self._tfds.decode.SkipDecoding()}).batch(32):
                 for encoded in batch[key].numpy():
-                    yield Item(next(names), functools.partial(io.BytesIO, encoded))
+                    yield functools.partial(io.BytesIO, encoded)
 
     def _column(self, key: str) -> Iterator[Any]:
         with self._explained("read"):

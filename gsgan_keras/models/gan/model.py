@@ -17,10 +17,11 @@ from gsgan_keras.labels import Domains, Labels, LabelSet
 from gsgan_keras.layers.base import serializable
 from gsgan_keras.layers.normalization import ConditionalBatchNorm
 from gsgan_keras.layers.spectral_normalization import SpectralNormalization
-from gsgan_keras.layers.structure import all_layers
+from gsgan_keras.layers.structure import all_layers, class_tables
+from gsgan_keras.models import heads
 from gsgan_keras.models.base import LabelAxis, Model, Preview, Scorer, ServingInput, spread
+from gsgan_keras.models.gan import exploring, projection
 from gsgan_keras.models.gan.latents import draw_latents
-from gsgan_keras.models.gan.pretrained import FeatureDiscriminator
 from gsgan_keras.training.adversarial import Batch, Logs
 from gsgan_keras.training.augmentation import DiffAugment
 from gsgan_keras.training.losses import gradient_penalty
@@ -55,6 +56,8 @@ class GAN(Model):
     """
 
     kind, command = "gan", "sample"
+    pick, vary, loop, gates = exploring.pick, exploring.vary, exploring.loop, exploring.gates
+    project = projection.project
 
     def __init__(
         self,
@@ -98,7 +101,8 @@ class GAN(Model):
         label = np.zeros(2, "int32") if self.num_classes else None
         images = generator.outputs[0] if inputs else generator(self._packed(latent, label))
         self.image_shape = tuple(images.shape[1:])
-        self._check_discriminator(label)
+        if discriminator is not None:
+            self._check_discriminator(label)
         if augment is not None:
             augment(np.zeros((2, *self.image_shape), "float32"))
         self._finish_building(latent, label)
@@ -154,13 +158,10 @@ class GAN(Model):
         if self.augment is not None:
             images = self.augment(images, training=True) if uniform is None else self.augment(images, uniform)
             images = ops.cast(images, "float32")
-        has_features = isinstance(self.discriminator, FeatureDiscriminator)
-        return [images, *self.discriminator.backbone(images)] if has_features else [images]
+        return heads.shown(self.discriminator, images)
 
     def _logits(self, shown: list[Tensor], batch: Batch) -> Tensor:
-        return self._pass(
-            self.discriminator.heads if shown[1:] else self.discriminator, *shown, batch.get("label")
-        )
+        return self._pass(heads.trained_part(self.discriminator), *shown, batch.get("label"))
 
     def critic_loss(self, batch: Batch, fake: Tensor) -> tuple[Tensor, Logs]:
         real = self._shown(to_float(batch["real"]), batch.get("augment_real"))
@@ -191,9 +192,8 @@ class GAN(Model):
 
     def generator_loss(self, batch: Batch) -> tuple[Tensor, Logs]:
         fake, logs = self._shown(self._fake(self.generator, batch), batch.get("augment_fake")), {}
-        if (
-            self.shared_fakes
-        ):  # The discriminator learns from these first, and then judges them for the generator.
+        # The discriminator learns from shared fakes first, and then judges them for the generator.
+        if self.shared_fakes:
             shown = (
                 self._shown(to_float(batch["real"]), batch.get("augment_real")),
                 list(map(ops.stop_gradient, fake)),
@@ -206,13 +206,27 @@ class GAN(Model):
 
     @functools.cached_property
     def _render(self) -> Inference:
-        return Inference(
-            lambda *inputs: to_uint8(self.call(self._packed(*inputs))), self.sampler, self.image_shape
-        )
+        return self.inference(lambda *inputs: to_uint8(self.call(self._packed(*inputs))), self.sampler)
+
+    def checked_latents(self, latents: Any) -> np.ndarray:
+        latents = np.atleast_2d(latents)
+        if (
+            latents.dtype.kind not in "fiu"
+            or latents.shape[1:] != (self.latent_dim,)
+            or not np.isfinite(latents).all()
+        ):
+            raise UserError(
+                f"This generator takes rows of {self.latent_dim} finite numbers, and the latents are {latents.dtype} "
+                f"with the shape {latents.shape}."
+            )
+        return latents.astype(np.float32, copy=False)
+
+    def sample(self, *inputs: np.ndarray) -> np.ndarray:
+        return self.render(*inputs)
 
     def render(self, latents: Any, labels: Any = None) -> np.ndarray:
         """The uint8 images of given latents (count, latent_dim). `labels` is as in `generate`."""
-        latents = np.asarray(latents, np.float32)
+        latents = self.checked_latents(latents)
         labels = self.labels_for(len(latents), labels)
         return self._render(latents) if labels is None else self._render(latents, labels)
 
@@ -311,6 +325,9 @@ class GAN(Model):
             else inputs
         )
 
+    def sampling_config(self) -> dict[str, Any]:
+        return super().sampling_config() | {"augment": None, "regularizers": []}
+
     def get_config(self) -> dict[str, Any]:
         parts = {"augment": self.augment, "regularizers": list(self.regularizers)}
         return {
@@ -322,10 +339,6 @@ class GAN(Model):
             "num_classes": self.num_classes,
             "names": self.names,
         }
-
-
-def class_tables(network: keras.Layer) -> list[keras.Variable]:
-    return [layer.embeddings for layer in all_layers(network) if isinstance(layer, keras.layers.Embedding)]
 
 
 def _class_count(network: keras.Model, assumed: int | None = None) -> int:

@@ -1,12 +1,12 @@
 """A GAN's settings, and the data and the model that they stand for."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from gsgan_keras.errors import UserError, look_up
-from gsgan_keras.models.gan import planning
-from gsgan_keras.models.settings import Role, Settings, dataset, networks, recipe
+from gsgan_keras.models.planning import PlannedSettings
+from gsgan_keras.models.settings import dataset, networks, recipe
 
 if TYPE_CHECKING:
     from gsgan_keras.data import ImageSet
@@ -14,17 +14,8 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class GANSettings(Settings):
+class GANSettings(PlannedSettings):
     conditional: bool = dataset(False, "Learn the data's classes, so that samples can be asked for by class.")
-    discriminator: str = networks(
-        "pretrained",
-        "pretrained: heads on a frozen ResNet-18, with a plan that fits the data and the hardware in place of "
-        "these defaults. Or paper.",
-        before="paper",
-    )
-    pretrained_weights: str | None = networks(
-        None, "A local copy of ResNet-18's model.safetensors.", Role.BOOKKEEPING
-    )
     grown_from: int | None = networks(None, "The size at which the generator began. `init_from` sets it.")
     shared_fakes: bool = recipe(False, "One batch of fakes serves both updates.")
     latent_dim: int = networks(128, "The size of the latent vector.", most=4096)
@@ -46,6 +37,8 @@ class GANSettings(Settings):
         super().__post_init__()
         if [name.lower() for name in self.augment] == ["none"]:
             vars(self).update(augment=())
+        if (self.label_column or self.attribute_file) and not self.conditional:
+            raise UserError("A GAN reads a table only for its classes. Pass `conditional=True` too.")
 
     @classmethod
     def inherited(cls, stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,44 +48,49 @@ class GANSettings(Settings):
         return inherited
 
     @property
-    def scoring_network(self) -> str:
-        is_local = self.feature_net == "resnet18" and self.pretrained_weights
-        return f"resnet18:{self.pretrained_weights}" if is_local else self.feature_net
-
-    @property
     def largest_batch(self) -> int:
         return self.batch_size * (self.generator_batch_factor or min(self.n_critic, 2))
 
     def check(self) -> None:
         from gsgan_keras.models.gan.networks import SHORTCUTS
-        from gsgan_keras.pretrained import resnet18
         from gsgan_keras.training.augmentation import DiffAugment
 
         super().check()
         look_up("`shortcut`", self.shortcut, SHORTCUTS)
-        look_up("`discriminator`", self.discriminator, dict.fromkeys(["pretrained", "paper"]))
         DiffAugment(self.augment)
-        if self.discriminator == "pretrained":
-            resnet18.read(self.pretrained_weights)
 
-    def plan(self, chosen: Collection[str], accelerator: bool, data: "ImageSet") -> dict[str, Any]:
-        return planning.plan(self, chosen, accelerator, data) if self.discriminator == "pretrained" else {}
+    def planned(self, data: "ImageSet", accelerator: bool) -> dict[str, Any]:
+        values = super().planned(data, accelerator)
+        return values | {
+            "width": values["width"] * (4 if data.images.shape[1] == 32 else 1),  # All blocks' at 32 px.
+            "g_learning_rate": 2.5e-3,
+            "d_learning_rate": 2.5e-3,
+            "shared_fakes": self.n_critic == 1 and self.generator_batch_factor in (None, 1),
+            "augment": ("flip", "translation", "colour", "cutout"),
+            "augment_target": 0.6,
+            "evaluate_every": None if len(data) > 1 else 0,
+            "prefer_best": True,
+        }
 
     def load(self) -> list["ImageSet"]:
-        from gsgan_keras import backend, data
+        from gsgan_keras import data
 
         preprocessing = data.Preprocessing(self.image_size, self.channels, self.crop_size)
         images = data.load(
             self.data,
             preprocessing,
-            labels=self.conditional,
+            labels=self.conditional and "classes",
+            attribute_file=self.attribute_file,
+            label_column=self.label_column,
+            encoding=self.encoding,
             split=self.split,
             skip_bad_images=self.skip_bad_images,
-            sizes=planning.sizes(self, backend.has_accelerator()),
+            sizes=self.sizes(),
         )
         if self.conditional and images.label_space.kind != "classes":
             raise UserError(
-                f"`conditional=True` needs classes, and {self.data} has none. Put each in a folder of its own."
+                f"`conditional=True` needs classes, and {self.data} has none. Put each in a folder of its own, "
+                "or name a table's column of them with `label_column`."
             )
         return [images]
 

@@ -6,19 +6,23 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from gsgan_keras.errors import UserError, look_up, unknown_name
-from gsgan_keras.models.settings import Role, Settings, dataset, networks, recipe
+from gsgan_keras.models.planning import PlannedSettings
+from gsgan_keras.models.settings import Role, dataset, networks, recipe
 from gsgan_keras.names import abridge
 
 if TYPE_CHECKING:
     from gsgan_keras.data import ImageSet
     from gsgan_keras.models.stargan.model import StarGAN
 
+_ENOUGH_TO_HOLD_OUT = 200
+
 
 @dataclass(frozen=True)
-class StarGANSettings(Settings):
-    """The defaults are its authors': 200,000 critic updates, of which the last half decay."""
+class StarGANSettings(PlannedSettings):
+    """The defaults are its authors': 200,000 critic updates, of which the last half decay. The editor has a plan."""
 
     model: str = "stargan"
+    discriminator: str = ""
     shortcut: str = "identity"
     steps: int | None = 40_000
     decay_steps: int | None = None
@@ -29,8 +33,11 @@ class StarGANSettings(Settings):
     d_learning_rate: float = 1e-4
     average_decay: float = 0.0
 
-    attribute_file: str | None = dataset(
-        None, "A CSV, or CelebA's list, with a row of yes/no attributes for each image.", Role.BOOKKEEPING
+    generator: str = networks(
+        "",
+        "editor, the default: it adds a change to the photo, has the pretrained discriminator, and a plan in place "
+        "of these defaults. Or paper, which --residual_blocks, --reconstruction_weight and --identity_weight imply.",
+        before="paper",
     )
     attributes: tuple[str, ...] = dataset((), "The attributes to learn, by name. By default, all.")
     exclusive: str = dataset(
@@ -45,6 +52,7 @@ class StarGANSettings(Settings):
     )
     residual_blocks: int = networks(6, "The generator's residual blocks.", most=100)
     classification_weight: float = recipe(1.0, "The weight of the domain classification loss.")
+    change_weight: float = recipe(15.0, "The editor's cost of changing pixels. Lower it for bolder edits.")
     reconstruction_weight: float = recipe(10.0, "The weight of the cycle loss.")
     identity_weight: float = recipe(
         0.0, "The weight of a loss that keeps an image as it is in its own domain."
@@ -52,6 +60,15 @@ class StarGANSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        own = ("residual_blocks", "reconstruction_weight", "identity_weight")
+        changed = [name for name in own if getattr(self, name) != getattr(StarGANSettings, name)]
+        vars(self).update(generator=self.generator or ("paper" if changed else "editor"))
+        is_editor = look_up("`generator`", self.generator, {"editor": True, "paper": False})
+        vars(self).update(discriminator=self.discriminator or ("pretrained" if is_editor else "paper"))
+        if is_editor and changed:
+            raise UserError(f"The editor has no `{changed[0]}`. Leave it out, or pass `generator='paper'`.")
+        if not is_editor and self.discriminator == "pretrained":
+            raise UserError("`generator='paper'` trains only with `discriminator='paper'`. Leave one out.")
         for name in ("joint_crop_size", "joint_attribute_file"):
             if len(getattr(self, name)) > len(self.joint_data):
                 raise UserError(f"`{name}` has more entries than `joint_data`. Give one for each source.")
@@ -61,6 +78,28 @@ class StarGANSettings(Settings):
     @property
     def sources(self) -> tuple[str, ...]:
         return (self.data, *self.joint_data)
+
+    @property
+    def is_planned(self) -> bool:
+        return self.generator == "editor"
+
+    @property
+    def scoring_options(self) -> dict[str, Any]:
+        is_built_in = self.is_planned and self.feature_net == "resnet18"  # A full judge would take minutes.
+        return super().scoring_options | ({"classifier_steps": 300} if is_built_in else {})
+
+    def planned(self, data: "ImageSet", accelerator: bool) -> dict[str, Any]:
+        counts = data.counts().values()
+        scored = len(counts) <= 40 and all(20 <= count <= len(data) - 20 for count in counts)
+        return super().planned(data, accelerator) | {
+            "n_critic": 1,
+            "loss": "hinge",
+            "g_learning_rate": 2e-3,
+            "d_learning_rate": 2e-3,
+            "average_decay": 0.99,
+            "classification_weight": 3.0,
+            "evaluate_every": None if scored and self.discriminator == "pretrained" else 0,
+        }
 
     def check(self) -> None:
         from gsgan_keras.models.stargan.networks import SHORTCUTS
@@ -83,6 +122,9 @@ class StarGANSettings(Settings):
                     source,
                     data.Preprocessing(size, self.channels, int(crop) if crop else None),
                     attribute_file=table or None,
+                    label_column=None if sets else self.label_column,
+                    encoding=self.encoding,
+                    sizes=self.sizes(),
                     attributes=() if self.joint_data else self.attributes,
                     exclusive=() if self.joint_data else groups,
                     split=None if sets else self.split,
@@ -99,7 +141,7 @@ class StarGANSettings(Settings):
                 found = abridge([f"{name} ({count} of {len(each)} images)" for name, count in counts.items()])
                 raise UserError(
                     f"StarGAN needs at least two domains, but {source} has {found or 'no labels'}. "
-                    "Put each domain in a folder of its own, or pass `attribute_file`."
+                    "Put each domain in a folder of its own, or pass `attribute_file` or `label_column`."
                 )
         return sets
 
@@ -126,26 +168,39 @@ class StarGANSettings(Settings):
 
     def build_networks(self, sets: list["ImageSet"]) -> tuple[Any, Any]:
         from gsgan_keras.labels import Domains
-        from gsgan_keras.models.stargan.networks import build_stargan_discriminator, build_stargan_generator
+        from gsgan_keras.models.stargan import editor_networks
+        from gsgan_keras.models.stargan import networks as paper
 
         (_, size, _, channels), domains = sets[0].images.shape, Domains([each.label_space for each in sets])
-        return (
-            build_stargan_generator(
+        if self.is_planned:
+            generator = editor_networks.build_editor(
+                size, domains.label_sets, self.shortcut, channels, self.width
+            )
+        else:
+            generator = paper.build_stargan_generator(
                 size, domains.vector_size, self.shortcut, channels, self.width, self.residual_blocks
-            ),
-            build_stargan_discriminator(size, domains.count, channels, self.d_width or self.width),
+            )
+        shape = size, domains.count, channels
+        if self.discriminator == "paper":
+            return generator, paper.build_stargan_discriminator(*shape, self.d_width or self.width)
+        return generator, editor_networks.build_editor_discriminator(
+            *shape, self.d_width, self.pretrained_weights
         )
 
     def build(self, sets: list["ImageSet"]) -> "StarGAN":
+        from gsgan_keras.models.stargan.editor import Editor
         from gsgan_keras.models.stargan.model import StarGAN
 
-        return StarGAN(
-            *self.build_networks(sets),
-            self.n_critic,
-            label_sets=[each.label_space for each in sets],
-            classification_weight=self.classification_weight,
-            reconstruction_weight=self.reconstruction_weight,
-            identity_weight=self.identity_weight,
-            average_decay=self.average_decay,
-            seed=self.seed,
-        )
+        names = ("change_weight",) if self.is_planned else ("reconstruction_weight", "identity_weight")
+        options = {
+            name: getattr(self, name) for name in (*names, "classification_weight", "average_decay", "seed")
+        }
+        options["label_sets"] = [each.label_space for each in sets]
+        if self.is_planned:
+            return Editor(
+                *self.build_networks(sets),
+                self.n_critic,
+                hold_out=len(sets[0]) >= _ENOUGH_TO_HOLD_OUT,
+                **options,
+            )
+        return StarGAN(*self.build_networks(sets), self.n_critic, **options)

@@ -18,6 +18,7 @@ from gsgan_keras.errors import UserError
 from gsgan_keras.runs import checkpoints, history, recipe
 from gsgan_keras.runs.callbacks.periodic import Periodic
 from gsgan_keras.runs.folder import step_of
+from gsgan_keras.training import optimizers
 
 _EXAMPLES_PER_DATASET = 32
 
@@ -133,7 +134,7 @@ class Checkpoint(Periodic):
         history.append(folder, "start", model.step)
 
     def _note_raised_rate(self) -> None:
-        step, now = self.model.step, float(self.model.g_optimizer.learning_rate)
+        step, now = self.model.step, optimizers.rate(self.model.g_optimizer)
         saves = [each for each in history.read(self.folder, "checkpoint") if each["step"] == step]
         if saves and now > 1.1 * (before := saves[-1].get("learning_rate", now)):
             history.append(self.folder, "finished", step)
@@ -188,14 +189,12 @@ class Checkpoint(Periodic):
     def act(self, step: int) -> None:
         folder = self.folder
         checkpoints.save(self.model, folder.checkpoint(step))
-        history.append(folder, "checkpoint", step, learning_rate=float(self.model.g_optimizer.learning_rate))
+        history.append(folder, "checkpoint", step, learning_rate=optimizers.rate(self.model.g_optimizer))
         spared = [folder.checkpoint(each["step"]) for each in history.read(folder, "finished")]
         spared += folder.milestones() if self.milestones else []
         spared += [path for path in folder.saved_steps() if step_of(path) <= step][: self.keep]
         for path in folder.saved_steps():
-            with contextlib.suppress(
-                PermissionError
-            ):  # On Windows, one that is open waits until the next time.
+            with contextlib.suppress(PermissionError):  # On Windows, an open one waits for the next time.
                 if step_of(path) > step:
                     path.replace(path.with_suffix(".undone"))
                 elif path not in spared:

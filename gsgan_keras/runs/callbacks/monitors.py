@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,7 @@ class Logs(Periodic):
 
 
 class Samples(Periodic):
-    """Draws the model's preview, of fixed latents or fixed images, to `samples/` and TensorBoard.
+    """Draws the model's preview, of fixed latents or fixed images, to `samples/`, TensorBoard and any notebook.
 
     It records their diversity too: how much samples of one class differ, as a share of how much real
     images do. When that collapses, it says so on standard error. For a GAN that is given uint8 arrays, it also
@@ -78,6 +79,7 @@ class Samples(Periodic):
         super().on_train_begin()
         self._drawn = self.model.step
         self._neighbours: Neighbours | None = None
+        self._display: Any = None
 
     def _compare_with_real(self, samples: np.ndarray) -> dict[str, float]:
         """Draws real images, and the samples that are nearest to one beside it. Returns how near samples are."""
@@ -92,17 +94,13 @@ class Samples(Periodic):
         return {"nearest": float(np.median(shares))}
 
     def on_train_end(self, logs: Any = None) -> None:
-        if (
-            self.model.replicas.is_chief and self._drawn < self.model.step and all_finite(logs)
-        ):  # It was stopped.
+        stopped_early = self._drawn < self.model.step and all_finite(logs)
+        if self.model.replicas.is_chief and stopped_early:
             self.act(self.model.step)
 
     def act(self, step: int) -> None:
-        preview, path, self._drawn = (
-            self.model.preview(self.params["examples"]),
-            self.folder.sheet(step),
-            step,
-        )
+        preview, path = self.model.preview(self.params["examples"]), self.folder.sheet(step)
+        self._drawn = step
         if self.weights:
             checkpoints.save(self.model, path.with_suffix(".npz"), only_sampler=True)
         _save(pictures.sheet(*preview[:4]), path)
@@ -116,6 +114,14 @@ class Samples(Periodic):
             self.folder, "samples", step, diversity=value, **self._compare_with_real(np.concatenate(groups))
         )
         history.show_picture(self.folder, step, path.read_bytes())
+        if hasattr(getattr(sys.modules.get("IPython"), "get_ipython", object)(), "kernel"):  # A notebook.
+            from IPython import display
+
+            shown = display.Image(path.read_bytes(), alt=f"Step {step:,}")
+            if self._display:
+                self._display.update(shown)
+            else:
+                self._display = display.display(shown, display_id=True)
 
 
 class Report(Periodic):

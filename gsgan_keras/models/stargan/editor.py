@@ -1,0 +1,225 @@
+"""The editor: a StarGAN that learns the change from a photo's labels to the wanted ones."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from gsgan_keras.backend import Tensor
+from gsgan_keras.backend.inference import Inference
+from gsgan_keras.errors import UserError
+from gsgan_keras.evaluation.translation import held_out_rows
+from gsgan_keras.images import to_float, to_uint8
+from gsgan_keras.labels import Labels, LabelSet
+from gsgan_keras.layers.base import serializable
+from gsgan_keras.layers.structure import all_layers
+from gsgan_keras.models import heads
+from gsgan_keras.models.base import LabelAxis, Scorer, ServingInput, Signature
+from gsgan_keras.models.stargan.editor_layers import Difference, LabelDense
+from gsgan_keras.models.stargan.model import StarGAN
+from gsgan_keras.training.adversarial import Batch, Logs
+from gsgan_keras.training.augmentation import DiffAugment
+from gsgan_keras.training.feeds import ArrayFeed, Feed
+
+_TWO_CHANGES = 0.2  # The share of training edits that change a second attribute.
+
+
+def _painted(generator: keras.Model, image: Tensor, change: Any, training: bool = False) -> list[Tensor]:
+    """The edited image, what was added, and the logits. `change` may be a function of the logits."""
+    logits, *features = generator.get_layer("reader")(image, training=training)
+    change = change(logits) if callable(change) else change
+    added = generator.get_layer("painter")([image, change, *features], training=training)
+    return [generator.get_layer("output")([image, added]), added, logits]
+
+
+@serializable
+class Editor(StarGAN):
+    """A StarGAN that changes a photo only where it must. It has no cycle: it pays for each pixel that it moves.
+
+    Args:
+        generator: From `gs.build_editor`.
+        discriminator: From `gs.build_editor_discriminator` or `gs.build_stargan_discriminator`.
+        n_critic: Discriminator updates per generator update. The last shares the generator's edits.
+        label_sets: By default, those that the generator was built for.
+        classification_weight: The weight of the generator's domain classification loss.
+        change_weight: The weight of the mean absolute change.
+        augment: A `DiffAugment` for all that the discriminator sees.
+        hold_out: Whether a tenth of an array's images is kept out of training, for scores.
+        average_decay: The decay of a moving average of the generator's weights, or 0 for none.
+        seed: The source of the data order and the targets. By default it is drawn from Python's `random`.
+
+    Example:
+        >>> editor = gs.Editor(gs.build_editor(64, data.label_space), gs.build_editor_discriminator(64, 6))
+        >>> editor.compile()
+        >>> editor.fit(data, epochs=10)
+        >>> smiling = editor.translate([photo], "Smiling")
+    """
+
+    keeps_unasked = True
+    default_loss = "hinge"
+    adam_betas = (0.5, 0.99)
+
+    def __init__(
+        self,
+        generator: keras.Model,
+        discriminator: keras.Model,
+        n_critic: int = 1,
+        *,
+        label_sets: Sequence[LabelSet] | None = None,
+        classification_weight: float = 1.0,
+        change_weight: float = 10.0,
+        augment: DiffAugment | None = None,
+        hold_out: bool = False,
+        average_decay: float = 0.99,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        declared = [each for each in generator.layers if isinstance(each, Difference)]
+        if not declared:
+            raise UserError("An Editor takes a generator from gs.build_editor. Give others to gs.StarGAN.")
+        super().__init__(
+            generator,
+            discriminator,
+            n_critic,
+            label_sets=label_sets or declared[0].domains.label_sets,
+            classification_weight=classification_weight,
+            average_decay=average_decay,
+            seed=seed,
+            **kwargs,
+        )
+        self.change_weight, self.augment, self.hold_out = change_weight, augment, hold_out
+
+    def _default_learning_rates(self) -> tuple[float, float]:
+        return 1e-3, 1e-3
+
+    def _make_feed(self, dataset: int, x: Any, y: Any, batch_size: int | None, shuffle: bool) -> Feed:
+        """Images with rare labels come more often. The discriminator needs some in each batch."""
+        feed = super()._make_feed(dataset, x, y, batch_size, shuffle)
+        if isinstance(feed, ArrayFeed) and shuffle:
+            labels = Labels(self.domains.label_sets[dataset], feed.labels)
+            feed.shares = labels.balance() * ~(held_out_rows(labels) & self.hold_out)
+        return feed
+
+    def _targets(self, labels: np.ndarray, label_set: LabelSet, rng: np.random.Generator) -> np.ndarray:
+        """Another class for each image, or its attributes with one or two flipped."""
+        if label_set.kind == "classes":
+            return (labels + rng.integers(1, max(label_set.size, 2), len(labels))) % label_set.size
+        targets = labels.copy()
+        for row in targets:
+            for label in rng.permutation(label_set.size)[: 1 + (rng.random() < _TWO_CHANGES)]:
+                wanted = 1 - row[label]
+                row[label_set.rivals(label)] = 0
+                row[label] = wanted
+        return targets
+
+    def _draw(self, real: list[tuple[Any, Any, int]], rng: np.random.Generator) -> dict[str, Any]:
+        batches, domains = [], self.domains
+        for rows, labels, dataset in real:
+            label_set = domains.label_sets[dataset]
+            source = domains.encode(labels, dataset)
+            target = domains.encode(self._targets(labels, label_set, rng), dataset)
+            has, change = source[:, : domains.count], (target - source)[:, : domains.count]
+            # An edit is judged as one with the labels that it adds, or if it adds none, without those that it
+            # takes away. Real images of the same kind weigh as much in all.
+            adds = (change > 0).any(axis=1, keepdims=True)
+            fake = np.hstack([change > 0, (change < 0) & ~adds]).astype(np.float32)
+            fake /= np.maximum(fake.sum(axis=1, keepdims=True), 1)
+            kinds = np.hstack([has, 1 - has])
+            batch = {"real": rows, "source": source, "target": target, "change": change, "fake_share": fake}
+            batch["real_share"] = kinds * fake.sum(axis=0) / np.maximum(kinds.sum(axis=0), 1)
+            for name in ("augment_real", "augment_fake") if self.augment is not None else ():
+                batch[name] = self.augment.draw(rng, len(rows))
+            batches.append(batch)
+        return {"critic": batches[:-1], "generator": batches[-1]}
+
+    def _fake(self, generator: keras.Model, batch: Batch) -> Tensor:
+        return _painted(generator, to_float(batch["real"]), batch["change"], training=True)[0]
+
+    def _shown(self, images: Tensor, uniform: Tensor) -> list[Tensor]:
+        return heads.shown(self.discriminator, images if uniform is None else self.augment(images, uniform))
+
+    def _judged(self, shown: list[Tensor], share: Tensor, cost: Any) -> list[Tensor]:
+        """The patch scores, the domain logits, and the mean `cost` of the domain scores that have a share."""
+        patches, logits, *scores = self._pass(heads.trained_part(self.discriminator), *shown)
+        if not scores:
+            return [patches, logits, ops.zeros(())]
+        costs = ops.mean(cost(ops.reshape(scores[0], (share.shape[0], -1, share.shape[1]))), axis=1)
+        return [patches, logits, ops.mean(ops.sum(costs * share, axis=1))]
+
+    def critic_loss(self, batch: Batch, fake: Tensor) -> tuple[Tensor, Logs]:
+        shown = self._shown(to_float(batch["real"]), batch.get("augment_real"))
+        return self._critic_loss(batch, shown, self._shown(fake, batch.get("augment_fake")))
+
+    def _critic_loss(self, batch: Batch, *shown: list[Tensor]) -> tuple[Tensor, Logs]:
+        if self.objective.penalty_weight:
+            raise UserError("The editor has no gradient penalty. Make `loss` hinge or non_saturating.")
+        real, logits, real_cost = self._judged(shown[0], batch["real_share"], lambda x: ops.relu(1 - x))
+        fake, _, fake_cost = self._judged(shown[1], batch["fake_share"], lambda x: ops.relu(1 + x))
+        logs = {"d_real": ops.mean(real), "d_fake": ops.mean(fake), "d_domain": real_cost + fake_cost}
+        logs["d_class"] = self._classification(logits, batch["source"])
+        loss = self.objective.discriminator(real, fake) + logs["d_domain"] + logs["d_class"]
+        return loss, {"d_loss": loss, **logs}
+
+    def generator_loss(self, batch: Batch) -> tuple[Tensor, Logs]:
+        real = to_float(batch["real"])
+        edited, added, read = _painted(self.generator, real, batch["change"], training=True)
+        fake = self._shown(edited, batch.get("augment_fake"))
+        shown = self._shown(real, batch.get("augment_real")), list(map(ops.stop_gradient, fake))
+        logs = self._descend(self.discriminator, self.d_optimizer, lambda: self._critic_loss(batch, *shown))
+        patches, logits, logs["g_domain"] = self._judged(fake, batch["fake_share"], ops.negative)
+        logs["g_class"] = self._classification(logits, batch["target"])
+        logs["reading"] = self._classification(read, batch["source"])
+        logs["change"] = ops.mean(ops.abs(added))
+        loss = self.objective.generator(patches) + logs["g_domain"] + logs["reading"]
+        loss += self.classification_weight * logs["g_class"] + self.change_weight * logs["change"]
+        return loss, {**logs, "g_loss": loss}
+
+    @functools.cached_property
+    def _classify(self) -> Inference:
+        reader = self.sampler.get_layer("reader")
+        return self.inference(lambda x: reader(to_float(x), training=False)[0], reader)
+
+    @functools.cached_property
+    def _paint(self) -> Inference:
+        def paint(images: Tensor, change: Tensor) -> Tensor:
+            return to_uint8(_painted(self.sampler, to_float(images), change)[0])
+
+        return self.inference(paint, self.sampler)
+
+    def _translated(self, images: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """The labels are read as `targets_for` reads them, so that its vectors change nothing else."""
+        change = self.sampler.get_layer("difference")([self._classify(images), targets])
+        return self._paint(images, ops.convert_to_numpy(change))
+
+    def parts(self) -> dict[str, list[keras.Variable]]:
+        return super().parts() | {"augment": [] if self.augment is None else self.augment.variables}
+
+    def label_axes(self, network: keras.Model) -> list[LabelAxis]:
+        dense = [each for each in all_layers(network) if isinstance(each, LabelDense)]
+        axes = [LabelAxis(w, 0 if each.reads else len(w.shape) - 1) for each in dense for w in each.weights]
+        return axes or super().label_axes(network)
+
+    def _scorer(self, real: Any, labels: Labels, first: int, seed: int, **options: Any) -> Scorer:
+        return super()._scorer(real, labels, first, seed, only_held_out=self.hold_out, **options)
+
+    def signatures(self, inputs: dict[str, ServingInput]) -> dict[str, Signature]:
+        def edit(network: keras.Model, image: Tensor, change: Tensor) -> Tensor:
+            completed = network.get_layer("difference").completed
+            return _painted(network, image, lambda logits: completed(logits, change))[0]
+
+        def read(network: keras.Model, image: Tensor) -> Tensor:
+            logits = network.get_layer("reader")(image, training=False)[0]
+            return network.get_layer("difference").present(logits)
+
+        change = ServingInput("change", inputs["target"].examples[:, : self.domains.count])
+        return super().signatures(inputs) | {
+            "edit": Signature({"image": inputs["image"], "change": change}, "image", edit),
+            "read": Signature({"image": inputs["image"]}, "labels", read),
+        }
+
+    def _options(self) -> dict[str, Any]:
+        augment = keras.saving.serialize_keras_object(self.augment)
+        return {"change_weight": self.change_weight, "augment": augment, "hold_out": self.hold_out}
