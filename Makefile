@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install quickstart test test-slow peers benchmark oracles
+.PHONY: install quickstart test test-slow test-browser peers benchmark oracles
 
 install: .venv/.ready
 
@@ -31,10 +31,16 @@ test: .venv/.ready-to-test .envs/jax/.ready .envs/litert/.ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2 --dist loadgroup
-	KERAS_BACKEND=jax $(BIN)/pytest -q -n 2 tests/core
+	KERAS_BACKEND=jax $(BIN)/pytest -q -n 2 --dist loadgroup tests/core tests/evaluation/test_inception_2015.py
 
 test-slow: .venv/.ready-to-test .envs/jax/.ready .envs/litert/.ready .envs/peers/.ready
 	$(BIN)/pytest -q -m slow
+
+# examples/browser.html, which needs npm, and chromium on the PATH.
+test-browser: .venv/.ready-to-test
+	$(BIN)/pip install --quiet playwright
+	npm install --silent --prefix .envs/browser $$(grep -o 'onnxruntime-web@[0-9.]*' examples/browser.html)
+	$(BIN)/pytest -q -m slow tests/export/test_browser.py
 
 # PyTorch, for the scripts in benchmarks/ that compare with it.
 peers: .envs/peers/.ready

@@ -1,6 +1,6 @@
 """How the start-up time and the memory of `load` grow with the number of images.
 
-    python benchmarks/data_scale.py [--counts 50000 500000] [--kinds folder zip npz]
+    python benchmarks/data_scale.py [--counts 50000 500000] [--kinds folder zip ...]
 
 The data is synthetic: 32x32 colour noise in 100 classes. Each load runs in a new process, first with
 an empty cache and then with a warm one. Memory is the peak of that process's anonymous resident
@@ -8,11 +8,15 @@ memory (`RssAnon`, so Linux only), which leaves out mapped files.
 """
 
 import argparse
+import gzip
 import io
 import json
 import os
+import pickle
+import struct
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 import zipfile
@@ -20,6 +24,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet
 from PIL import Image
 
 CLASSES = 100
@@ -59,11 +64,63 @@ def write_zip(path: Path, count: int) -> None:
                 archive.writestr(name, png)
 
 
-def write_npz(path: Path, count: int) -> None:
-    np.savez(path, images=np.broadcast_to(NOISE[0], (count, 32, 32, 3)), labels=np.arange(count) % CLASSES)
+def arrays(count: int) -> tuple[np.ndarray, np.ndarray]:
+    return NOISE[np.arange(count) % CLASSES], np.arange(count) % CLASSES
 
 
-WRITERS = {"folder": write_folder, "zip": write_zip, "npz": write_npz}
+def write_tar(path: Path, count: int) -> None:
+    with tarfile.open(path, "w:gz" if path.suffix == ".gz" else "w") as archive:
+        for names, png in image_files(count):
+            for member in map(tarfile.TarInfo, names):
+                member.size = len(png)
+                archive.addfile(member, io.BytesIO(png))
+
+
+def write_table(path: Path, count: int) -> None:
+    write_folder(path, count)
+    rows = (f"{name},{name[6:9]}\n" for names, _ in image_files(count) for name in names)
+    (path / "metadata.csv").write_text("file_name,label\n" + "".join(rows))
+
+
+def write_parquet(path: Path, count: int) -> None:
+    rows = [
+        {"image": {"bytes": png}, "label": name[6:9]} for names, png in image_files(count) for name in names
+    ]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), path)
+
+
+def write_cifar(path: Path, count: int) -> None:
+    images, labels = arrays(count)
+    path.mkdir()
+    if path.suffix == ".cifar-python":
+        (path / "train").write_bytes(
+            pickle.dumps({"data": images.reshape(count, -1), "fine_labels": labels.tolist()})
+        )
+    else:
+        np.column_stack([labels, labels, images.reshape(count, -1)]).astype(np.uint8).tofile(
+            path / "train.bin"
+        )
+
+
+def write_idx(path: Path, count: int) -> None:
+    path.mkdir()
+    contents = struct.pack(">4i", 2051, count, 32, 32) + arrays(count)[0][..., 0].tobytes()
+    (path / "train-images-idx3-ubyte.gz").write_bytes(gzip.compress(contents, 1))
+
+
+WRITERS = {
+    "folder": write_folder,
+    "table": write_table,
+    "zip": write_zip,
+    "tar": write_tar,
+    "tar.gz": write_tar,
+    "parquet": write_parquet,
+    "npz": lambda path, count: np.savez(path, **dict(zip(("images", "labels"), arrays(count), strict=True))),
+    "npy": lambda path, count: np.save(path, arrays(count)[0]),
+    "cifar-binary": write_cifar,
+    "cifar-python": write_cifar,
+    "idx": write_idx,
+}
 
 
 def measure(source: Path, count: int, cache: Path) -> str:
@@ -85,7 +142,7 @@ def measure(source: Path, count: int, cache: Path) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--counts", type=int, nargs="+", default=[50_000, 500_000])
+    parser.add_argument("--counts", type=int, nargs="+", default=[50_000])
     parser.add_argument("--kinds", choices=WRITERS, nargs="+", default=list(WRITERS))
     options = parser.parse_args()
     print("| source | images | cold s (CPU s) | cold MiB | warm s (CPU s) | warm MiB |\n" + "|---" * 6 + "|")

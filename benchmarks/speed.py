@@ -46,7 +46,7 @@ CPU_ROWS = [
 ]
 GPU_ROWS = [
     Row("cifar_gpu", "bfloat16", ("eager",), "bfloat16"),
-    Row("cifar_gpu", "bfloat16", ("compile",), "bfloat16"),
+    Row("cifar_gpu", "bfloat16", ("compile", "cuda-graphs"), "bfloat16"),
 ]
 
 

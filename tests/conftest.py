@@ -4,6 +4,7 @@ import tempfile
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 if os.environ.get("KERAS_BACKEND") == "jax":  # Compiling takes most of the time of such small models.
     os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+    os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 # Tests prepare stand-ins under real datasets' names. TFDS reads this once, on import, so a fixture is too late.
 os.environ["TFDS_DATA_DIR"] = (_datasets := tempfile.TemporaryDirectory(prefix="gsgan-tfds-")).name
 

@@ -34,6 +34,10 @@ def two_replicas():
     return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 
 
+def on_two_replicas():
+    return gs.automatic_replicas() if ON_JAX else two_replicas().scope()
+
+
 def random_images(count, size=8, channels=3, seed=0):
     return np.random.default_rng(seed).integers(0, 256, (count, size, size, channels), dtype=np.uint8)
 
@@ -65,6 +69,21 @@ def small_stargan(label_sets=None, vector=3, count=3, compile=None, shortcut="id
     )
     star.compile(**(compile or {}))
     return star
+
+
+JOINT_LABELS = [
+    gs.LabelSet("attributes", 3, [[0, 1]], ["dark", "fair", "hat"]),
+    gs.LabelSet("classes", names=["day", "night"]),
+]
+
+
+def small_editor(label_sets=JOINT_LABELS, **options):
+    """It has never been trained, but it makes changes that show."""
+    keras.utils.set_random_seed(0)
+    generator, count = gs.build_editor(32, label_sets, width=2), sum(each.size for each in label_sets)
+    paint = generator.get_layer("painter").get_layer("paint").kernel
+    paint.assign(paint * 30)
+    return gs.Editor(generator, gs.build_stargan_discriminator(32, count, width=2), seed=0, **options)
 
 
 def perturb(model, scale=0.2):

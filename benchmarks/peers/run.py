@@ -1,6 +1,6 @@
 """Times one workload in PyTorch: python -m benchmarks.peers.run WORKLOAD STYLE PRECISION
 
-STYLE is "eager" (as usually written), "channels-last", "compile" or "mimicry".
+STYLE is "eager" (as usually written), "channels-last", "compile", "cuda-graphs" or "mimicry".
 """
 
 import functools
@@ -14,6 +14,7 @@ from benchmarks.peers import networks, pretrained, steps
 from benchmarks.workloads import WORKLOADS, Workload, report
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+COMPILER_MODES = {"compile": "default", "cuda-graphs": "reduce-overhead"}
 INFERENCE_BATCH = {32: 10, 128: 8}  # Larger batches of 32 px images are slower on a CPU.
 
 
@@ -71,9 +72,9 @@ def time_plain(work: Workload, style: str, precision: str) -> None:
     layout = torch.channels_last if tuned else torch.contiguous_format
     g, d = (net.to(DEVICE, memory_format=layout) for net in build(work))
     default_step = work.model == "pretrained" and pretrained.Step(g, d, layout, style == "compile")
-    if style == "compile":
+    if style in COMPILER_MODES:
         for net in (g, d):
-            net.compile(dynamic=False)
+            net.compile(dynamic=False, mode=COMPILER_MODES[style])
     autocast = functools.partial(torch.autocast, DEVICE, torch.bfloat16, enabled=precision == "bfloat16")
 
     if work.images:

@@ -14,6 +14,7 @@ def gan_step(g, d, g_optimizer, d_optimizer, step: dict, autocast, tuned: bool) 
     """`tuned` scores real and fake as one batch, and takes no weight gradients of a frozen discriminator."""
     d.requires_grad_(True)
     for batch in step["critic"]:
+        torch.compiler.cudagraph_mark_step_begin()
         label = batch.get("label")
         with autocast():
             with torch.no_grad():
@@ -25,11 +26,12 @@ def gan_step(g, d, g_optimizer, d_optimizer, step: dict, autocast, tuned: bool) 
                 real_logits, fake_logits = d(batch["real"], label), d(fake, label)
         descend(d_optimizer, F.relu(1 - real_logits.float()).mean() + F.relu(1 + fake_logits.float()).mean())
     d.requires_grad_(not tuned)
+    torch.compiler.cudagraph_mark_step_begin()
     batch = step["generator"]
     with autocast():
         loss = -d(g(batch["latent"], batch.get("label")).float(), batch.get("label")).float().mean()
     descend(g_optimizer, loss)
-    return loss.detach()
+    return loss.detach().clone()  # The next step may reuse a CUDA graph's memory.
 
 
 def stargan_step(g, d, g_optimizer, d_optimizer, step: dict) -> torch.Tensor:

@@ -4,11 +4,16 @@ Layers, networks, losses and training steps are written once, in `keras.ops`, an
 gradients, to carry state through compiled code and to talk to other replicas.
 """
 
+import os
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import keras
 
 from gsgan_keras.errors import UserError, unknown_name
+
+# Either backend would take most of a GPU's memory at first use, and leave none for a second process.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 if TYPE_CHECKING or keras.backend.backend() == "tensorflow":
     from gsgan_keras.backend import on_tensorflow as _seam
@@ -33,6 +38,7 @@ prefers_broadcasts = _seam.prefers_broadcasts
 repeat = _seam.repeat
 replica_count = _seam.replica_count
 replica_mean = _seam.replica_mean
+tensorflow = _seam.tensorflow
 
 POLICIES = {"float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
 

@@ -1,8 +1,8 @@
-"""The seam on JAX: Keras variables threaded through pure functions, on one device."""
+"""The seam on JAX: Keras variables threaded through pure functions, with the batch sharded over devices."""
 
 import contextlib
 import contextvars
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -107,6 +107,15 @@ def has_accelerator() -> bool:
     return jax.default_backend() != "cpu"
 
 
+def tensorflow() -> Any:
+    """TensorFlow, which is kept off the GPUs: they are JAX's."""
+    import tensorflow as tf
+
+    with contextlib.suppress(RuntimeError):  # The user's script has already started it.
+        tf.config.set_visible_devices([], "GPU")
+    return tf
+
+
 def has_fast_bfloat16() -> bool:
     return has_accelerator() and float(getattr(jax.devices()[0], "compute_capability", 8)) >= 8
 
@@ -128,6 +137,7 @@ def leaky_relu(x: jax.Array, slope: float) -> jax.Array:
 
 
 def replica_count() -> int:
+    """A step is written for the whole batch, and the compiler shares it out."""
     return 1
 
 
@@ -135,14 +145,31 @@ def replica_mean(x: jax.Array) -> jax.Array:
     return x
 
 
-automatic_replicas = contextlib.nullcontext
+_devices: contextvars.ContextVar[Sequence[Any]] = contextvars.ContextVar("devices", default=())
+
+
+@contextlib.contextmanager
+def automatic_replicas() -> Iterator[None]:
+    """A scope for building a model that trains on all of this machine's devices."""
+    token = _devices.set(jax.local_devices())
+    try:
+        yield
+    finally:
+        _devices.reset(token)
 
 
 class Replicas:
-    """One device."""
+    """The devices that a model trains on. Each has all the weights, and its rows of a batch."""
 
-    count = 1
     is_chief = True
+
+    def __init__(self) -> None:
+        self.count = len(_devices.get()) or 1
+        self._everywhere = self._by_rows = None
+        if self.count > 1:
+            mesh = jax.sharding.Mesh(_devices.get(), ("rows",))
+            self._everywhere = jax.NamedSharding(mesh, jax.P())
+            self._by_rows = jax.NamedSharding(mesh, jax.P(None, "rows"))  # The first axis is the steps'.
 
     def scope(self) -> contextlib.AbstractContextManager[Any]:
         return contextlib.nullcontext()
@@ -163,12 +190,15 @@ class Replicas:
             inputs = [jax.tree.unflatten(structure, row) for row in zip(*columns, strict=True)]
             return _call_on(variables, values, lambda: steps(inputs))
 
-        compiled = pure if run_eagerly else jax.jit(pure, donate_argnums=0)
+        compiled = pure if run_eagerly else jax.jit(pure, donate_argnums=0, out_shardings=self._everywhere)
 
         def run(inputs: Any) -> Any:
             # A transfer costs about the same whatever its size, so all steps share one for each array.
-            stacked = jax.device_put(jax.tree.map(lambda *arrays: np.stack(arrays), *inputs))
-            logs, after = compiled([variable.value for variable in variables], stacked)
+            stacked = jax.device_put(jax.tree.map(lambda *arrays: np.stack(arrays), *inputs), self._by_rows)
+            values = [variable.value for variable in variables]
+            logs, after = compiled(
+                jax.device_put(values, self._everywhere) if self.count > 1 else values, stacked
+            )
             _assign(variables, after)
             return logs
 

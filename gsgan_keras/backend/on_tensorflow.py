@@ -26,6 +26,11 @@ def has_accelerator() -> bool:
     return bool(tf.config.get_visible_devices("GPU"))
 
 
+def tensorflow() -> Any:
+    """TensorFlow, for what needs it on either backend."""
+    return tf
+
+
 def has_fast_bfloat16() -> bool:
     if gpus := tf.config.get_visible_devices("GPU"):
         details = [tf.config.experimental.get_device_details(gpu) for gpu in gpus]
@@ -125,10 +130,15 @@ def gradients(loss: Function, variables: Sequence[keras.Variable]) -> tuple[list
 def apply_gradients(
     optimizer: keras.Optimizer, found: list[tf.Tensor], variables: Sequence[keras.Variable]
 ) -> None:
-    # XLA may fuse each replica's update differently, and rounding would then part their weights.
-    apart = replica_count() > 1 and not tf.executing_eagerly()
-    with tf.xla.experimental.jit_scope(compile_ops=False) if apart else contextlib.nullcontext():
+    if replica_count() == 1 or tf.executing_eagerly():
         optimizer.apply(found, variables)
+        return
+    # XLA may fuse each replica's update differently, and rounding would then part their weights. The replicas'
+    # threads share one scope, so it is entered and left where they all wait.
+    together, scope = tf.distribute.get_replica_context().merge_call, contextlib.ExitStack()
+    together(lambda _: scope.enter_context(tf.xla.experimental.jit_scope(compile_ops=False)))
+    optimizer.apply(found, variables)
+    together(lambda _: scope.close())
 
 
 def input_gradient(function: Function, x: tf.Tensor) -> tf.Tensor:
@@ -218,13 +228,14 @@ class Replicas:
             jit_compile = False
 
         def on_replica(batch: Any) -> dict[str, tf.Tensor]:
-            # One XLA program can't hold the exchanges between replicas: compile the stretches between them.
-            with tf.xla.experimental.jit_scope() if jit_compile else contextlib.nullcontext():
-                logs = tuned(batch)
+            logs = tuned(batch)
             return dict(zip(logs, tf.unstack(replica_mean(tf.stack(list(logs.values())))), strict=True))
 
         def on_all(batch: Any) -> dict[str, tf.Tensor]:
-            return self._strategy.experimental_local_results(self._strategy.run(on_replica, (batch,)))[0]
+            # One XLA program can't hold the exchanges between replicas: compile the stretches between them.
+            with tf.xla.experimental.jit_scope() if jit_compile else contextlib.nullcontext():
+                logs = self._strategy.run(on_replica, (batch,))
+            return self._strategy.experimental_local_results(logs)[0]
 
         return on_all if run_eagerly else tf.function(on_all, autograph=False)
 

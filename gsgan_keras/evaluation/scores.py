@@ -123,8 +123,8 @@ def _joint_protocol(real: FeatureSet, fake: FeatureSet) -> Protocol:
     protocol = {key: known.get(key, UNKNOWN) for key in FEATURE_KEYS} | counts | {"real": real.identity}
     warnings = [
         f"{side.label} does not record its network, resize or count. The score means something only if "
-        f"both sides used the same network ({protocol['network']}) and resize. pytorch-fid's and "
-        "clean-fid's own statistics go with `feature_net='inception'` and no other."
+        f"both sides used the same network ({protocol['network']}) and resize. pytorch-fid's statistics "
+        "go with `feature_net='inception-pytorch-fid'`, and clean-fid's legacy_tensorflow ones with inception."
         for side in (real, fake)
         if not side.protocol
     ] + bias_warning(counts.values())

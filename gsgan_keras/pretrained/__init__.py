@@ -25,7 +25,10 @@ class Network(NamedTuple):
 
 _DINOV2_COPY = "a folder with config.json and model.safetensors"
 NETWORKS = {
-    "inception": Network(inception_2015.load, inception_2015.URL, "its SavedModel folder or .tar.gz"),
+    "inception": Network(inception_2015.load, inception_2015.URL, "that .pth file"),
+    "inception-pytorch-fid": Network(
+        inception_2015.load_as_pytorch_fid, inception_2015.URL, "that .pth file"
+    ),
     "inception-torchvision": Network(
         inception_v3.load, "timm/inception_v3.tv_in1k", "its model.safetensors", "auto"
     ),
@@ -45,7 +48,7 @@ def load_feature_net(net: FeatureNetLike = "inception", precision: str = "auto")
         net: A name in `NETWORKS`; "NAME:PATH" for a local copy of that network; a path alone, whose
             content tells its kind; or a Keras model.
         precision: "float32", "bfloat16", "float16", or "auto": bfloat16 for inception-torchvision and
-            resnet18 where the hardware has it, and otherwise float32. The 2015 graph and Keras models keep their own.
+            resnet18 where the hardware has it, and otherwise float32. A SavedModel or a Keras model keeps its own.
 
     Raises:
         UserError: The network can't be had. The message gives the ways forward.
@@ -73,9 +76,9 @@ def load_feature_net(net: FeatureNetLike = "inception", precision: str = "auto")
 
 
 def is_program(net: str) -> bool:
-    """Whether loading it would run a SavedModel other than the published one."""
+    """Whether loading it would run a SavedModel."""
     name, location = _parse(net)
-    return name == "inception" and location != NETWORKS[name].location
+    return name == "inception" and inception_2015.is_module(location)
 
 
 def _parse(text: str) -> tuple[str, str]:
@@ -97,14 +100,14 @@ def _by_content(path: Path) -> tuple[str, str]:
     folder = path if path.is_dir() else path.parent
     if path.suffix == ".keras":
         return "keras", str(path)
-    if path.name.endswith((".tar.gz", ".tgz")):
+    if path.name.endswith((".tar.gz", ".tgz", *inception_2015.SUFFIXES)):
         return "inception", str(path)
     if path.suffix == ".safetensors" or (path / "model.safetensors").exists():
         return "dinov2" if _describes_dinov2(folder / "config.json") else "inception-torchvision", str(path)
     if path.name == "saved_model.pb" or (path / "saved_model.pb").exists():
         return "inception", str(folder)
     raise UserError(
-        f"{path} is not a feature network. Give `feature_net` a SavedModel folder or its .tar.gz, "
+        f"{path} is not a feature network. Give `feature_net` a .pth file, a SavedModel folder or its .tar.gz, "
         "a model.safetensors or its folder, or a .keras file."
     )
 
@@ -126,7 +129,11 @@ def _ways_forward(name: str, location: str, network: Network, error: Exception) 
         remedy = f"Get a copy and pass `feature_net='{name}:PATH'`, where PATH is {network.local_copy}"
     else:
         remedy = "Load it in Python and pass the model as feature_net="
-    others = ", ".join(other for other, entry in NETWORKS.items() if entry.load is not network.load)
+    others = ", ".join(
+        other
+        for other, entry in NETWORKS.items()
+        if entry.location != network.location and entry.load is not network.load
+    )
     return (
         f"Can't load the feature network {name} from {location} ({cause}). {remedy}; or choose another "
         f"network ({others}), whose scores compare only with its own; or train with `evaluate_every=0`."

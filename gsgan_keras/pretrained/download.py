@@ -27,6 +27,21 @@ def from_hugging_face(location: str) -> Path:
     return folder
 
 
+def from_url(url: str, sha256: str) -> Path:
+    """The cached copy of a file that has this hash."""
+    path = files.cache_dir("networks") / f"{sha256[:16]}{Path(url).suffix}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        if not (path.exists() and hashlib.sha256(path.read_bytes()).hexdigest() == sha256):
+            with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:
+                contents = response.read()
+            if hashlib.sha256(contents).hexdigest() != sha256:
+                raise ValueError("the download has another SHA-256 than the published file")
+            with files.atomic(path) as scratch:
+                scratch.write_bytes(contents)
+    return path
+
+
 def from_archive(location: str) -> Path:
     """A local folder as it is, or the unpacked copy of a .tar.gz, which a path or a URL names."""
     path = Path(location).expanduser()
@@ -44,7 +59,12 @@ def from_archive(location: str) -> Path:
                 with download.open("wb") as file:
                     shutil.copyfileobj(source, file)
                 with tarfile.open(download) as archive:
-                    archive.extractall(scratch, filter="data")
+                    for member in archive:  # Python 3.11.2 has no filter to keep them inside the folder.
+                        if member.isfile() and (path := scratch / member.name).resolve().is_relative_to(
+                            scratch.resolve()
+                        ):
+                            path.parent.mkdir(parents=True, exist_ok=True)
+                            path.write_bytes(archive.extractfile(member).read())  # type: ignore[union-attr]
                     # gzip checks its sum only at the end, and a damaged copy must not stay in the cache.
                     assert archive.fileobj is not None
                     archive.fileobj.read(-1)

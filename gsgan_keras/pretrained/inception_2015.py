@@ -1,43 +1,65 @@
-"""TF-GAN's Inception module: the 2015 graph that published FID and IS values come from.
+"""The 2015 Inception network that published FID and IS values come from, on the weights of pytorch-fid's release."""
 
-It is called as `tensorflow_gan.eval.classifier_fn_from_tfhub` calls it: the loaded SavedModel takes
-float32 images in [-1, 1] and gives a dict, whose "pool_3" and "logits" are then flattened.
-"""
+import functools
+from pathlib import Path
 
 import numpy as np
+from keras import ops
 
+from gsgan_keras import backend
 from gsgan_keras.backend import Tensor
-from gsgan_keras.pretrained.base import FeatureNet, hash_files
-from gsgan_keras.pretrained.download import from_archive
+from gsgan_keras.images import to_float
+from gsgan_keras.pretrained import inception_module
+from gsgan_keras.pretrained.base import FeatureNet, hash_files, resize_bilinear, to_rgb
+from gsgan_keras.pretrained.download import from_url
+from gsgan_keras.pretrained.inception_v3 import InceptionV3
+from gsgan_keras.pretrained.pytorch_files import read_state_dict
 
-NAME = "inception"
-URL = "https://tfhub.dev/tensorflow/tfgan/eval/inception/1?tf-hub-format=compressed"
-OUTPUT_SIZES = {"pool_3": 2048, "logits": 1008}
+URL = "https://github.com/mseitzer/pytorch-fid/releases/download/fid_weights/pt_inception-2015-12-05-6726825d.pth"
+SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
+SUFFIXES = (".pth", ".pt")
+_SIDE = 299
 
 
-def load(location: str, precision: str) -> FeatureNet:
-    """From a SavedModel folder, or a .tar.gz of one by path or URL. The graph is always float32."""
-    import tensorflow as tf
+def _as_tensorflow_1(images: Tensor) -> Tensor:
+    """The original graph's input: a bilinear resize that aligns the first pixels' corners, and (x - 128) / 128."""
+    x = ops.cast(to_rgb(images), "float32")
+    for axis in (2, 1):
+        size = x.shape[axis]
+        places = np.arange(_SIDE, dtype=np.float32) * np.float32(size / _SIDE)
+        before = places.astype(np.int32)
+        low, high = (ops.take(x, each, axis) for each in (before, np.minimum(before + 1, size - 1)))
+        x = low + (high - low) * (places - before).astype(np.float32).reshape(-1, *[1] * (3 - axis))
+    return (x - 128) / 128
 
-    folder = from_archive(location)
-    module = tf.saved_model.load(str(folder))
 
-    @tf.function(autograph=False)
-    def run(images: Tensor) -> tuple[Tensor, ...]:
-        x = tf.cast(images, "float32") / 127.5 - 1
-        x = tf.tile(x, (1, 1, 1, 3 // x.shape[-1]))
-        # TensorFlow 1's resize, without half-pixel centres, is the one in the original graph.
-        outputs = module(tf.compat.v1.image.resize_bilinear(x, (299, 299)))
-        return tuple(tf.reshape(outputs[key], (images.shape[0], -1)) for key in OUTPUT_SIZES)
+def _as_pytorch_fid(images: Tensor) -> Tensor:
+    return resize_bilinear(to_rgb(to_float(images)), (_SIDE, _SIDE))
 
-    sizes = [output.shape[1] for output in run(np.zeros((1, 32, 32, 3), "uint8"))]
-    if sizes != list(OUTPUT_SIZES.values()):
-        raise ValueError(f"its pool_3 and logits have sizes {sizes}, and the 2015 graph's are 2048 and 1008")
-    return FeatureNet(
-        run,
-        network=NAME,
-        weights=hash_files([*folder.glob("saved_model.pb*"), *folder.glob("variables/*")]),
-        resize="TensorFlow 1 bilinear to 299x299",
-        precision="float32",
-        has_logits=True,
-    )
+
+_INPUTS = {
+    "inception": (_as_tensorflow_1, "TensorFlow 1 bilinear to 299x299"),
+    "inception-pytorch-fid": (_as_pytorch_fid, "bilinear to 299x299"),
+}
+
+
+def is_module(location: str) -> bool:
+    """Whether a location is that of TF-GAN's SavedModel, and not of a file of weights."""
+    return not location.lower().endswith(SUFFIXES)
+
+
+def load(location: str, precision: str, name: str = "inception") -> FeatureNet:
+    """From a .pth file, by path or URL; or from TF-GAN's module."""
+    if name == "inception" and is_module(location):
+        return inception_module.load(location)
+    is_url = location.startswith(("http://", "https://"))
+    path = from_url(location, SHA256) if is_url else Path(location).expanduser()
+    weights = read_state_dict(path)
+    if weights["fc.weight"].shape != (1008, 2048):
+        raise ValueError("it lacks the 1,008 logits of the 2015 network")
+    network, (prepared, resize) = InceptionV3(weights, precision, as_in_2015=True), _INPUTS[name]
+    run = backend.inference_function(lambda images: network(prepared(images)), [])
+    return FeatureNet(run, name, hash_files([path]), resize, precision, has_logits=True)
+
+
+load_as_pytorch_fid = functools.partial(load, name="inception-pytorch-fid")

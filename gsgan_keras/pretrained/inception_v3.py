@@ -1,4 +1,4 @@
-"""InceptionV3 (Szegedy et al. 2016) on torchvision's weights, arranged for inference alone.
+"""InceptionV3 (Szegedy et al. 2016) in torchvision's form or that of 2015, arranged for inference alone.
 
 It computes the same function as the PyTorch network, with less work:
 
@@ -55,11 +55,13 @@ class InceptionV3:
     Args:
         weights: The state dict of timm's `inception_v3`, as arrays.
         dtype: What the convolutions compute in. The outputs are always float32.
+        as_in_2015: Whether averages leave out the padding, the last block pools by the maximum, and the
+            1,008 logits lack their bias, as in the network behind published scores.
     """
 
-    def __init__(self, weights: Mapping[str, np.ndarray], dtype: str) -> None:
-        self.dtype = dtype
-        self.classifier = weights["fc.weight"].T, weights["fc.bias"]
+    def __init__(self, weights: Mapping[str, np.ndarray], dtype: str, as_in_2015: bool = False) -> None:
+        self.dtype, self.as_in_2015 = dtype, as_in_2015
+        self.classifier = np.ascontiguousarray(weights["fc.weight"].T), weights["fc.bias"] * (not as_in_2015)
         names = [key.removesuffix(".conv.weight") for key in weights if key.endswith(".conv.weight")]
         self.folded = {
             name: fold_batch_norm(weights, f"{name}.conv", f"{name}.bn", BATCH_NORM_EPSILON) for name in names
@@ -113,10 +115,13 @@ class InceptionV3:
         return ops.relu(ops.add(ops.conv(x, kernel, strides, padding, LAYOUT), bias))
 
     def _pooled_conv(self, x: Tensor, name: str) -> Tensor:
+        if self.as_in_2015 and name.startswith("Mixed_7c"):
+            return self._conv(ops.max_pool(x, 3, 1, "same", LAYOUT), name)
         kernel, bias = (constant(value, like=x) for value in self.folded[name])
-        # PyTorch's average counts the zero padding, and "same" pooling here would not.
-        x = ops.pad(ops.conv(x, kernel, 1, "same", LAYOUT), ((0, 0), (1, 1), (1, 1), (0, 0)))
-        return ops.relu(ops.add(ops.average_pool(x, 3, 1, "valid", LAYOUT), bias))
+        x, padding = ops.conv(x, kernel, 1, "same", LAYOUT), "same"
+        if not self.as_in_2015:  # PyTorch's average counts the zero padding, and "same" pooling doesn't.
+            x, padding = ops.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), "valid"
+        return ops.relu(ops.add(ops.average_pool(x, 3, 1, padding, LAYOUT), bias))
 
 
 def _max_pool(x: Tensor) -> Tensor:

@@ -30,7 +30,7 @@ def test_sample_writes_the_same_images_in_every_form(gsgan, gan_run, tmp_path):
     np.testing.assert_array_equal(Image.open(tmp_path / "few/000001_Trouser.png"), saved["images"][1, ..., 0])
     gsgan(*sample, "--count=4", "--label=Dress")
     np.testing.assert_array_equal(
-        np.asarray(Image.open(tmp_path / "samples.png"))[32:, 32:], saved["images"][3, ..., 0]
+        np.asarray(Image.open(tmp_path / "samples.png"))[49:81, 36:68], saved["images"][3, ..., 0]
     )
     assert "--overwrite" in gsgan(*sample, fails=True)
     assert "Ankle boot" in gsgan(*sample, "--label=Hat", "--overwrite", fails=True)
@@ -45,7 +45,8 @@ def test_paths_begin_and_end_at_ordinary_samples(gsgan, gan_run, tmp_path):
     animation = Image.open(tmp_path / "class.gif")
     for frame, label in ((0, 4), (2, 8)):
         animation.seek(frame)
-        np.testing.assert_array_equal(animation.convert("L"), np.hstack(gan.generate(2, label, 0)[..., 0]))
+        expected = Image.fromarray(np.hstack(gan.generate(2, label, 0)[..., 0])).resize((512, 256))
+        np.testing.assert_array_equal(animation.convert("L"), expected)
     gsgan(*sample, "--sheet")
     assert Image.open(tmp_path / "samples.png").height == 10 * 64
 
@@ -54,8 +55,9 @@ def test_translate_takes_a_photo_of_any_shape(gsgan, stargan_run, gan_run, tmp_p
     Image.fromarray(random_images(1, 90)[0, :60]).save(tmp_path / "photo.JPG", "jpeg")
     translate, run = ("translate", f"--run_dir={stargan_run}", "--input=photo.JPG"), gs.load_run(stargan_run)
     gsgan(*translate, "--to=Dress", "--out=out")
-    expected = run.model.translate(gs.load_data(tmp_path / "photo.JPG", run.preprocessing).images, 3)
-    np.testing.assert_array_equal(Image.open(tmp_path / "out/photo.png"), expected[0, ..., 0])
+    expected = run.model.translate([Image.open(tmp_path / "photo.JPG")], 3)
+    assert expected.shape == (1, 60, 90, 3)
+    np.testing.assert_array_equal(Image.open(tmp_path / "out/photo.png"), expected[0])
     gsgan(*translate)
     sheet = Image.open(tmp_path / "translated.png")
     assert sheet.width == 11 * (sheet.height - 21)
@@ -86,6 +88,16 @@ def test_evaluate_and_compare(gsgan, gan_run, feature_net, tmp_path):
     )
     assert evaluate("--real=real.npz", f"--run_dir={run}")["fid"] == pytest.approx(direct["fid"])
     assert evaluate("--real=fake.npz", "--fake=fake.npz")["fid"] == pytest.approx(0, abs=1e-3)
+
+
+def test_sources_of_two_sizes_are_scored_at_the_smaller(gsgan, feature_net):
+    real = random_images(12, 128)
+    np.save("real.npy", real)
+    np.save("fake.npy", [Image.fromarray(each).resize((32, 32)) for each in real])
+    for first, second in (("real", "fake"), ("fake", "real")):
+        out = gsgan("evaluate", f"--real={first}.npy", f"--fake={second}.npy", f"--feature_net={feature_net}")
+        assert "real.npy is 128 px" in out and "Scoring at 32 px" in out
+        assert float(out.partition("\nfid ")[2].split()[0]) < 1e-6
 
 
 def test_resuming_refuses_other_flags_and_other_data_but_takes_more_steps(gsgan, gan_run, tmp_path):

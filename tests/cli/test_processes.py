@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import sysconfig
 import time
 
 import numpy as np
@@ -42,6 +43,7 @@ TUNED_GAN = [
 TUNED_STARGAN = [
     *TUNED,
     "--model=stargan",
+    "--generator=paper",
     "--width=64",
     "--d_width=8",
     "--residual_blocks=1",
@@ -251,9 +253,23 @@ def test_the_readmes_python_runs(tmp_path):
     assert (tmp_path / "gan.keras").exists()
 
 
+def test_the_quickstart_starts_on_the_systems_own_python(tmp_path):
+    """Debian 12's is 3.11.2, which lacks parts of later 3.11s. It borrows this environment's packages."""
+    python, version = "/usr/bin/python3", "import sys; print(sys.implementation.cache_tag)"
+    if (
+        not shutil.which(python)
+        or finish(start("-c", version, python=python))[0].strip() != sys.implementation.cache_tag
+    ):
+        pytest.skip("the system has no Python of this version")
+    command = ["train.py", "--flagfile=quickstart", "--steps=2", f"--run_dir={tmp_path}"]
+    finish(start(*command, python=python, PYTHONPATH=f"{ROOT}:{sysconfig.get_path('platlib')}"))
+    assert saved_step(tmp_path) == 2
+
+
 def test_the_wheel_holds_all_that_training_needs(tmp_path):
     source = tmp_path / "source"
-    shutil.copytree(ROOT / "gsgan_keras", source / "gsgan_keras")
+    for name in ("gsgan_keras", "configs"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "gsgan_launcher.py"):
         shutil.copy(ROOT / name, source)
     install = [
@@ -273,3 +289,6 @@ def test_the_wheel_holds_all_that_training_needs(tmp_path):
     out, _ = finish(start("-c", script, cwd=tmp_path, PYTHONPATH=str(tmp_path / "site")))
     assert out.split() == [str(tmp_path / "site/gsgan_keras/data/__init__.py"), "6000"]
     assert (tmp_path / "site/bin/gsgan").exists()
+    for folder, place in (("gsgan_keras", "gsgan_keras"), ("configs", "gsgan_keras/configs")):
+        for path in (source / folder).rglob("*.*"):
+            assert (tmp_path / "site" / place / path.relative_to(source / folder)).exists(), path

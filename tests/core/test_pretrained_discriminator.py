@@ -14,11 +14,11 @@ from tests.support import (
     ROOT,
     assert_close,
     assert_identical,
+    on_two_replicas,
     random_images,
     record_steps,
     small_gan,
     state,
-    two_replicas,
 )
 
 IMAGES, LABELS = random_images(8, 32), np.arange(8) % 3
@@ -111,9 +111,8 @@ def test_a_saved_model_goes_on_exactly_and_draws_without_the_frozen_weights(tmp_
     assert_identical(fit(loaded), fit(gan))
 
 
-@pytest.mark.tensorflow
 def test_two_replicas_equal_one():
-    with two_replicas().scope():
+    with on_two_replicas():
         shared = pretrained_gan()
     start, expected, found = state(shared), fit(pretrained_gan()), fit(shared)
     for name in (name for name in start if name.endswith(("kernel", "probability"))):

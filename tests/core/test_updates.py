@@ -1,5 +1,7 @@
 """Whole training steps, against the plain equations and across replicas and compilers."""
 
+import collections
+import contextlib
 import functools
 
 import keras
@@ -15,6 +17,7 @@ from tests.support import (
     ON_JAX,
     assert_close,
     gradients,
+    on_two_replicas,
     perturb,
     random_images,
     record_steps,
@@ -201,16 +204,15 @@ def own_gan(**compile):
     )
 
 
-def moves(build, strategy=None, **compile):
-    """How far two steps move each variable. `fit` is called outside the strategy's scope."""
-    with (strategy or tf.distribute.get_strategy()).scope():
+def moves(build, replicas=1, **compile):
+    """How far two steps move each variable. `fit` is called outside the replicas' scope."""
+    with on_two_replicas() if replicas > 1 else contextlib.nullcontext():
         model, images, labels = build(**compile)
     start = state(model)
     model.fit(images, labels, batch_size=4, steps_per_epoch=2, verbose=0)
-    for weight in model.trainable_weights if strategy else ():
-        np.testing.assert_array_equal(
-            *(copy.numpy() for copy in strategy.experimental_local_results(weight.value))
-        )
+    for value in (weight.value for weight in model.trainable_weights if replicas > 1):
+        copies = [each.data for each in value.addressable_shards] if ON_JAX else value.values
+        np.testing.assert_array_equal(*map(np.asarray, copies))
     return {name: value - start[name] for name, value in state(model).items()}
 
 
@@ -223,19 +225,65 @@ def assert_same_moves(found, expected):
         assert_close(found[name], move, 5e-3, name)
 
 
-@pytest.mark.tensorflow
 @pytest.mark.parametrize(
     ("build", "compile"),
     [
         (resnet_gan, {}),
         (joint_stargan, {}),
         (own_gan, {"steps_per_execution": 2}),
-        (own_gan, {"jit_compile": True}),
+        pytest.param(own_gan, {"jit_compile": True}, marks=pytest.mark.tensorflow),
     ],
 )
 def test_two_replicas_equal_one(build, compile):
-    strategy = two_replicas()
-    assert_same_moves(moves(build, strategy, **compile), on_one_replica(build))
+    assert_same_moves(moves(build, 2, **compile), on_one_replica(build))
+
+
+def test_a_run_resumes_on_another_number_of_replicas(tmp_path):
+    for replicas, steps in ((2, 1), (1, 2)):
+        with on_two_replicas() if replicas > 1 else contextlib.nullcontext():
+            gan, images, labels = own_gan()
+        start, callbacks = state(gan), [gs.callbacks.Checkpoint(tmp_path)]
+        gan.fit(images, labels, batch_size=4, steps_per_epoch=steps, verbose=0, callbacks=callbacks)
+        assert (gan.replicas.count, len(gan.generate(3))) == (replicas, 3)
+    assert_same_moves(
+        {name: value - start[name] for name, value in state(gan).items()}, on_one_replica(own_gan)
+    )
+
+
+@pytest.mark.tensorflow
+def test_xla_compiles_the_same_operations_on_every_replica_and_no_optimizer():
+    with on_two_replicas():
+        gan, images, labels = own_gan(jit_compile=True)
+    gan.make_train_function()
+    inputs = gan._prepare(gan._make_feeds(images, labels, 4, False), False, 0)
+    for update, batch in (
+        (gan._critic_update, inputs["critic"][0]),
+        (gan._generator_update, inputs["generator"]),
+    ):
+        operations = update.get_concrete_function(batch).graph.get_operations()
+        compiled = collections.defaultdict(set)
+        for each in (each for each in operations if each.type in ("Conv2D", "AssignSubVariableOp")):
+            compiled[each.type, each.device[-5:]].add(each.get_attr("_XlaCompile"))
+        kinds = {"Conv2D": {True}, "AssignSubVariableOp": {False}}
+        assert compiled == {
+            (kind, f"CPU:{device}"): wanted for kind, wanted in kinds.items() for device in (0, 1)
+        }
+
+
+@pytest.mark.tensorflow
+def test_jit_compile_reaches_generate(monkeypatch):
+    def uncompilable(x):
+        return tf.ensure_shape(tf.numpy_function(np.tanh, [x], tf.float32), x.shape)
+
+    monkeypatch.setattr(on_tensorflow, "has_accelerator", lambda: True)
+    parts = [keras.Input((4,)), keras.layers.Reshape((2, 2, 1)), keras.layers.Lambda(uncompilable, (2, 2, 1))]
+    critic = keras.Sequential([keras.Input((2, 2, 1)), keras.layers.Flatten(), keras.layers.Dense(1)])
+    gan = gs.GAN(keras.Sequential([*parts, keras.layers.Dense(1)]), critic)
+    gan.compile(jit_compile=True)
+    with pytest.raises(tf.errors.OpError, match="XLA"):
+        gan.generate(1)
+    gan.compile(jit_compile=False)
+    assert gan.generate(1).shape == (1, 2, 2, 1)
 
 
 @pytest.mark.tensorflow

@@ -104,5 +104,14 @@ def test_a_failure_while_preparing_is_one_line(refusal):
     assert "Wrong checksum" in message and "`data` at a local copy" in message
 
 
+@pytest.mark.parametrize(("name", "cause"), [("celeb_a", "checksum"), ("lsun/tower", "tensorflow-io")])
+def test_downloads_that_would_fail_at_their_end_are_not_begun(name, cause, refusal, monkeypatch):
+    monkeypatch.setattr(tfds.core.DatasetBuilder, "is_prepared", lambda self: False)
+    monkeypatch.setattr(
+        tfds.core.DatasetBuilder, "download_and_prepare", lambda self: pytest.fail("downloaded")
+    )
+    assert cause in refusal(load, f"tfds:{name}")
+
+
 def test_a_misspelt_name(refusal):
     assert "Did you mean 'cifar100'" in refusal(load, "tfds:cifar1000")

@@ -59,7 +59,7 @@ def test_the_2015_module_gets_signed_images_resized_as_in_tensorflow_1(module_fo
     np.testing.assert_allclose(logits, 2 * features[:, :1008])
 
 
-def test_the_default_is_downloaded_once_and_is_the_same_as_a_local_copy(hub, module_folder):
+def test_a_module_is_downloaded_once_and_is_the_same_as_a_local_copy(hub, module_folder):
     grey = IMAGES[..., :1]
     scores = evaluate(grey, 255 - grey, metrics=["is", "kid"])
     assert scores["protocol"].items() >= {"network": "inception", "precision": "float32"}.items()

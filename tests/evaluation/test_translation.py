@@ -57,6 +57,11 @@ def test_attributes_are_judged_one_by_one(net):
     scores = evaluator.score(lambda batch, domain: batch + np.uint8([150, 0, 150]) * (np.arange(3) == domain))
     assert scores["classification_error_per_domain"] == {"red": 0, "green": 1, "blue": 0}
     assert scores["real_classification_error"] == 0
+    assert scores["hits"] == pytest.approx(2 / 3) and scores["kept"] == 1
+    assert scores["psnr_per_domain"]["red"] == pytest.approx(10 * np.log10(255**2 / (150**2 / 3)))
+    assert scores["unedited_fid_per_domain"]["green"] == pytest.approx(scores["fid_per_domain"]["green"])
+    careless = evaluator.score(lambda batch, domain: batch % 150 + np.uint8(150))
+    assert careless["hits"] == 1 and careless["kept"] < 0.6
     assert max(COLOURS, key=scores["kid_per_domain"].get) == "green"
 
 

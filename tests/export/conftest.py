@@ -19,7 +19,7 @@ class Exports:
         self.report = functools.cache(self._report)
 
     def _report(self, format, quantize):
-        out = self.folder / ("served" if format == "saved_model" else f"{quantize}.tflite")
+        out = self.folder / ("served" if format == "saved_model" else f"{quantize}.{format}")
         return export_model(self.model, out, format, quantize, **self.options)
 
     @functools.cached_property
@@ -43,6 +43,11 @@ def gan(tmp_path_factory):
     keras.utils.set_random_seed(0)
     model = checks.worn(checks.tiny_gan(spectral_norm=True, average_decay=0.9))
     return Exports(model, tmp_path_factory.mktemp("gan"), names=["cat", "dög", '"><b>', "a/b", "猫"])
+
+
+@pytest.fixture(scope="session")
+def editor(tmp_path_factory):
+    return Exports(support.small_editor(), tmp_path_factory.mktemp("editor"))
 
 
 @pytest.fixture(scope="session")

@@ -3,9 +3,12 @@
 import json
 import zipfile
 
+import flatbuffers
 import keras
 import numpy as np
+import onnxruntime
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from keras import layers
 
@@ -43,7 +46,10 @@ def own(tmp_path_factory):
     try:
         model, folder = own_gan(), tmp_path_factory.mktemp("own")
         model.generator.set_weights(exact.generator.get_weights())
-        paths = {each: export_model(model, folder / each, each).path for each in ("saved_model", "tflite")}
+        paths = {
+            each: export_model(model, folder / each, each, winograd=True).path
+            for each in ("saved_model", "tflite")
+        }
     finally:
         gs.set_precision("float32")
     assert model.generator.layers[0].compute_dtype == "bfloat16"
@@ -80,6 +86,63 @@ def test_names_and_preprocessing_travel_with_both_formats(gan, star):
         {"kind": "classes", "domains": [0, 1], "exclusive": [], "mask": 5},
         {"kind": "attributes", "domains": [2, 3, 4], "exclusive": [[2, 4]], "mask": 6},
     ]
+
+
+@pytest.mark.parametrize("name", ["gan", "editor"])
+def test_onnx_has_the_names_and_the_images_of_serving_default(name, request):
+    exports = request.getfixturevalue(name)
+    session, (inputs, expected) = (
+        onnxruntime.InferenceSession(exports.report("onnx", "none").path),
+        exports.live,
+    )
+    outputs = dict(zip((each.name for each in session.get_outputs()), session.run(None, inputs), strict=True))
+    assert checks.largest_error(outputs["image" if name == "gan" else "translated"], expected) <= 1
+    assert json.loads(session.get_modelmeta().custom_metadata_map["metadata.json"])["image_shape"] == [
+        32,
+        32,
+        3,
+    ]
+    if name == "editor":
+        np.testing.assert_array_equal(
+            outputs["labels"][:, :3], exports.model.targets_for(inputs["image"])[:, :3]
+        )
+    else:
+        with pytest.raises(Exception, match="out of data bounds"):
+            session.run(None, inputs | {"label": inputs["label"] - 5})
+
+
+def test_an_editors_exports_take_a_change_and_keep_the_rest(editor):
+    model, images = editor.model, editor.live[0]["image"]
+    lite = Interpreter(str(editor.report("tflite", "none").path))
+    for run in (editor.served, lambda name, **inputs: lite.get_signature_runner(name)(**inputs)):
+        change = np.float32([[0, 1, -1, 0, 0]] * 7)
+        expected = model.translate(images, model.targets_for(images, "fair", "hat"))
+        assert checks.largest_error(run("edit", image=images, change=change)["image"], expected) <= 1
+        np.testing.assert_array_equal(run("edit", image=images, change=0 * change)["image"], images)
+        np.testing.assert_array_equal(
+            run("read", image=images)["labels"][:, :3], model.targets_for(images)[:, :3]
+        )
+        assert checks.largest_error(run("serving_default", **editor.live[0])["image"], editor.live[1]) <= 1
+
+
+def test_a_tflite_file_suits_phones_and_has_the_standard_metadata(gan):
+    path = gan.report("tflite", "none").path
+    model = schema.ModelT.InitFromPackedBuf(path.read_bytes())
+    assert max(len(each.shape) for each in model.subgraphs[0].tensors if each.shape is not None) <= 4
+    (entry,) = (each for each in model.metadata if each.name == b"TFLITE_METADATA")
+    contents = model.buffers[entry.buffer].data.tobytes()
+
+    def tables(table, field):
+        start, length = table.Vector(offset := table.Offset(4 + 2 * field)), table.VectorLen(offset)
+        return [flatbuffers.Table(contents, table.Indirect(start + 4 * i)) for i in range(length)]
+
+    (subgraph,) = tables(flatbuffers.Table(contents, int.from_bytes(contents[:4], "little")), 3)
+    names = [each.String(each.Pos + each.Offset(4)) for each in tables(subgraph, 2)]
+    tensors = [model.subgraphs[0].tensors[index].name for index in model.subgraphs[0].inputs]
+    assert contents[4:8] == b"M001" and all(
+        name in tensor for name, tensor in zip(names, tensors, strict=True)
+    )
+    assert zipfile.ZipFile(path).read("labels.txt").decode().splitlines() == gan.options["names"]
 
 
 def test_the_report_describes_the_file(gan):

@@ -60,10 +60,10 @@ def test_a_named_version_is_replaced_only_on_request_and_only_whole(tmp_path, dr
 @pytest.mark.parametrize(
     ("out", "options", "message"),
     [
-        ("a", {"format": "onnx"}, "saved_model, tflite"),
+        ("a", {"format": "coreml"}, "saved_model, tflite"),
         ("a", {"format": "tflite", "quantize": "int4"}, "Did you mean 'int8'"),
-        ("a", {"quantize": "int8"}, "`format='tflite'`"),
-        ("a.tflite", {}, "`format='tflite'`"),
+        ("a.onnx", {"quantize": "int8"}, "`format='tflite'`"),
+        ("a.tflite", {"format": "saved_model"}, "`format='tflite'`"),
         ("2024/photo", {"format": "tflite"}, "`overwrite=True`"),
         ("2024/photo", {"overwrite": True}, "is a file"),
         ("2024", {"overwrite": True}, "not a SavedModel"),

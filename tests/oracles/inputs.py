@@ -39,3 +39,22 @@ def resnet_images():
     """One that is enlarged, one of the usual size, and one with odd sides."""
     mosaic = image_sets()["large"]
     return {"grey": mosaic[:, :32, :32, :1], "colour": mosaic[:, :64, :64], "odd": mosaic[:, :67, :75]}
+
+
+def inception_images():
+    """Four colour images, and four that are unlike them."""
+    mosaic = image_sets()["large"][0]
+    tiles = np.stack([mosaic[56 * i : 56 * i + 50, 28 * i : 28 * i + 40] for i in range(4)])
+    return np.concatenate([tiles, 255 - tiles // np.uint8([1, 2, 4, 8])[:, None, None, None]])
+
+
+def random_inception(shapes):
+    """Weights of these shapes that keep the activations' size from layer to layer."""
+    random, weights = np.random.default_rng(0), {}
+    for name, shape in shapes.items():
+        uniform = random.random(shape, np.float32) * 2 - 1
+        if len(shape) > 1:
+            weights[name] = uniform * np.float32(np.sqrt(6 / np.prod(shape[1:])))
+        else:
+            weights[name] = uniform / 10 + name.endswith(("running_var", "bn.weight"))
+    return weights

@@ -3,13 +3,13 @@
 import functools
 import gzip
 import io
-import pickle
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from gsgan_keras import pickles
 from gsgan_keras.data.sources import layout
 from gsgan_keras.data.sources.base import Opener, Source, short_hash
 from gsgan_keras.data.sources.tree import Entry, Tree
@@ -21,27 +21,8 @@ _CIFAR = re.compile(r"(data_batch_\d|test_batch|train|test)(\.bin)?")
 _IDX = re.compile(r".*(train|t10k|test)-images[-.]idx3-ubyte")
 
 
-class _Inert:
-    """Stands in for NumPy's classes and functions in a pickle, and only keeps what they are given."""
-
-    def __init__(self, *state: Any) -> None:
-        self.state = state
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
-
-
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == ("_codecs", "encode"):  # How Python 3 writes bytes for Python 2.
-            return lambda text, _: text.encode("latin-1")
-        if module.partition(".")[0] != "numpy":
-            raise ValueError(f"it would run {module}.{name}")
-        return _Inert
-
-
 def _unpickled(entry: Entry) -> dict[str, Any]:
-    saved = _Unpickler(io.BytesIO(entry.read()), encoding="bytes").load()
+    saved = pickles.load(io.BytesIO(entry.read()))
     return dict(zip(texts(saved), saved.values(), strict=True))
 
 

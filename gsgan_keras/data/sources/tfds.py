@@ -30,7 +30,7 @@ class TfdsSource(Source):
     def __init__(self, name: str, split: str | None) -> None:
         super().__init__(f"tfds:{name}")
         try:
-            import tensorflow  # noqa: F401 (TFDS would import it only halfway through)
+            importlib.import_module("gsgan_keras.backend").tensorflow()
             import tensorflow_datasets as tfds
         except ImportError as error:
             raise UserError(f"{self.title} needs {error.name}, which is not installed. {_REMEDY}") from None

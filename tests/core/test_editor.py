@@ -1,0 +1,114 @@
+"""The editor: what it leaves alone, what it learns from, and photos of any size."""
+
+import keras
+import numpy as np
+import pytest
+from PIL import Image
+
+import gsgan_keras as gs
+from gsgan_keras.evaluation.translation import held_out_rows
+from gsgan_keras.labels import Domains, Labels
+from gsgan_keras.models.stargan.editor_layers import Difference
+from gsgan_keras.models.stargan.photos import Photo
+from tests.support import JOINT_LABELS, random_images, small_editor
+
+pytestmark = pytest.mark.xdist_group("editor")
+IMAGES = random_images(6, 32)
+
+
+@pytest.fixture(scope="module")
+def editor():
+    return small_editor()
+
+
+def test_asking_for_nothing_returns_the_photo_exactly(editor):
+    np.testing.assert_array_equal(editor.translate(IMAGES, editor.targets_for(IMAGES)), IMAGES)
+    photos = [random_images(1, 90)[0, :70], random_images(1, 50)[0]]
+    for ours, photo in zip(editor.translate(photos, editor.targets_for(photos)), photos, strict=True):
+        np.testing.assert_array_equal(ours, photo)
+
+
+def test_strength_scales_the_change_and_the_sampler_agrees(editor):
+    targets = editor.flipped(IMAGES, editor.domains.index("hat"))
+    none, half, full = (editor.translate(IMAGES, targets, each).astype(int) - IMAGES for each in (0, 0.5, 1))
+    assert not none.any() and np.abs(full).mean() > 2 and np.abs(2 * half - full).max() <= 1
+    called = np.asarray(editor([IMAGES / np.float32(127.5) - 1, targets]))
+    assert np.abs((called + 1) * 127.5 - IMAGES - full).max() <= 1
+    with pytest.raises(gs.UserError, match="`strength`"):
+        editor.translate(IMAGES, targets, -1)
+
+
+def test_the_graph_reads_and_completes_labels_as_the_label_sets_do():
+    domains, logits = Domains(JOINT_LABELS), np.random.default_rng(0).standard_normal((50, 5), np.float32)
+    layer = Difference([each.to_json() for each in JOINT_LABELS])
+    for on, off in ((["dark"], []), (["hat"], ["fair"]), (["night"], [])):
+        dataset = domains.locate(on[0])[0]
+        columns, target = domains.columns[dataset], domains.edited(logits, on, off)
+        expected = np.zeros((50, 5))
+        expected[:, columns] = target[:, columns] - JOINT_LABELS[dataset].most_likely(logits[:, columns])
+        asked = np.float32([[(name in on) - (name in off) for name in domains.names]] * 50)
+        np.testing.assert_array_equal(layer([logits, target]), expected)
+        np.testing.assert_array_equal(layer.completed(logits, asked / 2), expected / 2)
+
+
+def test_batches_balance_rare_labels_hold_some_out_and_change_something():
+    labels = np.stack([np.arange(400) % 20 == 0, np.arange(400) % 20 == 1, np.arange(400) % 2], axis=1)
+    model = small_editor(JOINT_LABELS[:1], hold_out=True)
+    feeds = model._make_feeds(np.zeros((400, 32, 32, 3), np.uint8), labels, 32, True)
+    batches = [model.draw_step(feeds, False, step)["generator"] for step in range(30)]
+    seen = np.concatenate([batch["real"].indices for batch in batches])
+    assert not held_out_rows(Labels(JOINT_LABELS[0], labels))[seen].any()
+    assert 0.12 < labels[seen, 0].mean() < 0.3
+    for batch in batches:
+        assert batch["target"][:, :2].sum(axis=1).max() <= 1 and batch["change"].any(axis=1).mean() > 0.9
+        shared = batch["real_share"].any(axis=0)
+        np.testing.assert_allclose(
+            batch["real_share"].sum(0)[shared], batch["fake_share"].sum(0)[shared], 1e-5
+        )
+
+
+def test_it_learns_to_recolour_and_to_leave_the_rest():
+    labels, images = np.arange(64) % 2, random_images(64, 32) // 8 + 110
+    images[labels == 1, 8:24, 8:24, 0] += 100
+    label_set = gs.LabelSet("classes", names=["grey", "red"])
+    model = gs.Editor(
+        gs.build_editor(32, label_set, width=2),
+        gs.build_stargan_discriminator(32, 2, width=4),
+        average_decay=0,
+    )
+    model.compile(g_learning_rate=4e-3, d_learning_rate=2e-3)
+    model.fit(images, labels, batch_size=8, steps_per_epoch=300, verbose=0)
+    assert (model.classify(images).argmax(axis=1) == labels).all()
+    change = model.translate(images[::2], "red").astype(int) - images[::2]
+    assert change[:, 10:22, 10:22, 0].mean() > 30 and np.abs(change[:, :4]).mean() < 6
+
+
+def test_a_change_follows_a_large_photos_edges_and_stays_in_its_square():
+    photo = np.full((400, 600, 3), 200, np.uint8)
+    photo[:, :306] = 60  # An edge through the middle of one of the model's pixels.
+    photo += random_images(1, 600)[0, :400] % 3
+    framed = Photo(photo, gs.Preprocessing(32, 3))
+    change = (200 - framed.small.astype(np.float32)) / 140 * 40  # Lightens the dark part.
+    change[16:] = 0
+    found = framed.changed(change).astype(int) - photo
+    assert found.shape == photo.shape and not found[:, :100].any() and not found[225:].any()
+    assert abs(found[50, 300:305].mean() - 40) < 4 and abs(found[50, 307:312].mean()) < 4
+    assert np.abs(np.diff(found[50, 90:250, 0])).max() <= 3, "There is a seam at the square's edge."
+
+
+def test_a_box_and_exif_choose_what_the_model_sees():
+    pixels, crop = random_images(1, 100)[0, :60], gs.Preprocessing(32, 3)
+    np.testing.assert_array_equal(Photo(pixels, crop, (60, 10, 92, 42)).small, pixels[10:42, 60:92])
+    np.testing.assert_array_equal(Photo(pixels, crop, (90, 0, 100, 32)).small, pixels[:32, 68:])
+    with pytest.raises(gs.UserError, match="photo of 100x60"):
+        Photo(pixels, crop, (0, 0, 50, 70))
+    turned = Image.fromarray(np.rot90(pixels))
+    turned.getexif()[0x0112] = 6
+    np.testing.assert_array_equal(Photo(turned, crop).changed(np.zeros((32, 32, 3))), pixels)
+
+
+@pytest.mark.tensorflow
+def test_a_saved_editor_comes_back(editor, tmp_path):
+    editor.save(tmp_path / "editor.keras")
+    loaded = keras.saving.load_model(tmp_path / "editor.keras")
+    np.testing.assert_array_equal(loaded.translate(IMAGES, "night"), editor.translate(IMAGES, "night"))
