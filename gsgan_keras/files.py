@@ -1,6 +1,7 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
 import contextlib
+import hashlib
 import os
 import shutil
 import tempfile
@@ -46,6 +47,24 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
     occupied = any(path.iterdir()) if path.is_dir() else path.exists()
     if occupied and not overwrite:
         raise UserError(f"{path} already exists. Choose another path, or pass `overwrite=True`.")
+
+
+def locked(folder: Path) -> contextlib.AbstractContextManager[object]:
+    """Makes a folder, and holds it while other processes that ask for it wait."""
+    from filelock import FileLock
+
+    folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / "lock")
+
+
+def stamp(file: Path | os.stat_result) -> str:
+    """Changes when the file does, even if a copy kept its size and date."""
+    status = file.stat() if isinstance(file, Path) else file
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def short_hash(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def cache_dir(kind: str) -> Path:

@@ -81,8 +81,8 @@ def small_editor(label_sets=JOINT_LABELS, **options):
     """It has never been trained, but it makes changes that show."""
     keras.utils.set_random_seed(0)
     generator, count = gs.build_editor(32, label_sets, width=2), sum(each.size for each in label_sets)
-    paint = generator.get_layer("painter").get_layer("paint").kernel
-    paint.assign(paint * 30)
+    paint = generator.get_layer("painter").get_layer("paint")
+    paint.set_weights([paint.kernel * 30, np.float32([0.1, -0.1, 0.05, 0.1])])
     return gs.Editor(generator, gs.build_stargan_discriminator(32, count, width=2), seed=0, **options)
 
 

@@ -76,7 +76,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     out = common.output_path(values)
     if out.suffix.lower() == ".mp4":
-        values.interpolate = values.interpolate or "latent"
+        values["interpolate"].value = values.interpolate or "latent"
     modes = [name for name in ("sheet", "gates", "interpolate") if values[name].value]
     if len(modes) > 1 or (values.sheet and (values.pick or values.latents or values.variation is not None)):
         raise UserError(
@@ -133,7 +133,9 @@ def _chosen(gan: "GAN", classes: list[int], values: flags.FlagValues, usual_coun
 
     def latents(rows: slice) -> np.ndarray:
         return (
-            gan.pick(numbers[rows], values.seed, values.truncation) if saved is None else saved[numbers[rows]]
+            gan.pick(numbers[rows].tolist(), values.seed, values.truncation)
+            if saved is None
+            else saved[numbers[rows]]
         )
 
     if not varied:

@@ -3,10 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from gsgan_keras.data import tables
+from gsgan_keras.data.sources.base import Source
 from gsgan_keras.data.tables import Row
 from gsgan_keras.errors import UserError
 from gsgan_keras.labels import Labels, LabelSet
@@ -17,6 +19,13 @@ _YES = ("true", "yes", "y", "t", "x", "✓", "✔", "wahr", "vrai", "verdadero",
 _NO = ("false", "no", "n", "f", "falsch", "faux", "falso", "onwaar")
 _FLAGS: dict[str | float, int] = {1: 1, 0: 0, -1: -1, **dict.fromkeys(_YES, 1), **dict.fromkeys(_NO, 0)}
 _LABEL_HEADING = re.compile(r"(fine_)?(labels?|class(es)?|category|tags?)", re.IGNORECASE)
+
+
+class Wanted(NamedTuple):
+    attributes: Sequence[str]
+    column: str | None
+    classes: bool
+    given: bool  # Whether the user named the table. One that was only found may hold no labels.
 
 
 def _flag(cell: str) -> int | None:
@@ -70,11 +79,8 @@ def _classes_or_tags(heading: str, column: int, used: Sequence[Row]) -> Labels:
     return Labels.of("classes", names, [numbers[listed[row.cells[column]][0]] for row in used])
 
 
-def labels(
-    headings: list[str], rows: list[Row], names: Sequence[str], notes: list[str],
-    attributes: Sequence[str], label_column: str | None, classes: bool, given: bool,
-) -> Labels:  # fmt: skip
-    """The labels of the images called `names`. A table that was found, and not `given`, may hold none."""
+def labels(headings: list[str], rows: list[Row], source: Source, wanted: Wanted) -> Labels:
+    (attributes, label_column, classes, given), notes = wanted, source.request.notes
     flags = [{cell: _flag(cell) for cell in {row.cells[i] for row in rows}} for i in range(len(headings))]
     named = [i for i, heading in enumerate(headings) if heading]
     known = LabelSet("attributes", names=list(dict.fromkeys(headings[i] for i in named)))
@@ -108,7 +114,7 @@ def labels(
         return Labels()
     if twice := [headings[i] for i in chosen if headings.count(headings[i]) > 1]:
         raise UserError(f"{rows[0].title} has two columns named {twice[0]!r}. Rename one.")
-    used = tables.joined(rows, names)
+    used = tables.joined(rows, source.names)
     if not given:
         notes.append(f"Labels are from {abridge(list(dict.fromkeys(row.title for row in used)))}.")
     elif len(rows) > len(used):

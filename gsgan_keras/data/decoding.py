@@ -109,7 +109,7 @@ def decode(
 def flatten(image: Image.Image | np.ndarray, look: Look = Look({})) -> Image.Image:  # noqa: B008
     """Any pixel format as `L` or `RGB` in sRGB. Deep pixels that `look` has no scale for get their own."""
     if isinstance(image, np.ndarray) or image.mode.startswith(("I", "F")):
-        kind, pixels = Look.kind_of(np.asarray(image)), np.nan_to_num(image, posinf=0, neginf=0)
+        kind, pixels = Look.kind_of(np.asarray(image)), np.nan_to_num(np.asarray(image), posinf=0, neginf=0)
         scale = look.scales.get(kind) or scale_of(kind, float(pixels.min()), float(pixels.max()))
         image = picture(as_uint8(pixels, scale))
     profile = image.info.get("icc_profile")

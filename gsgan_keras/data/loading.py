@@ -12,8 +12,8 @@ from gsgan_keras.data import cache, columns, pixels, tables
 from gsgan_keras.data.decoding import MAX_PIXELS, flatten
 from gsgan_keras.data.image_set import ImageSet
 from gsgan_keras.data.preprocessing import Preprocessing
-from gsgan_keras.data.sources import Source, open_source
-from gsgan_keras.data.sources.base import Table
+from gsgan_keras.data.sources import open_source
+from gsgan_keras.data.sources.base import Source, Table
 from gsgan_keras.errors import UserError
 from gsgan_keras.labels import Labels
 from gsgan_keras.names import abridge, counted
@@ -56,19 +56,19 @@ def load(
     """
     with open_source(source, split) as opened:
         # Labels come first: a mistake in them should not cost the time to decode.
-        request = attributes, label_column, labels == "classes", bool(attribute_file)
-        found = _read_labels(opened, attribute_file, encoding, request) if labels else Labels()
+        wanted = columns.Wanted(attributes, label_column, labels == "classes", bool(attribute_file))
+        found = _read_labels(opened, attribute_file, encoding, wanted) if labels else Labels()
         if found.space.kind == "attributes":
             found = found.select(attributes, exclusive)
         elif labels and (attributes or exclusive):
-            raise UserError(f"{opened.title} has no attributes. Give a table of them with `attribute_file`.")
+            raise UserError(f"{source} has no attributes. Give a table of them with `attribute_file`.")
         images, decoded = cache.fetch(opened, preprocessing, sizes)
-    names, notes = opened.names, opened.notes
+    names, notes = opened.names, opened.request.notes
     if decoded.bad:
         how_many = counted(len(decoded.bad), "image")
         if not skip_bad_images:
             raise UserError(
-                f"Can't read {how_many} in {opened.title}: {pixels.list_bad(opened, decoded.bad)}. "
+                f"Can't read {how_many} in {source}: {pixels.list_bad(opened, decoded.bad)}. "
                 "Mend or remove them, or pass `skip_bad_images=True`."
             )
         notes.append(f"Skipped {how_many}: {pixels.list_bad(opened, decoded.bad, limit=100)}.")
@@ -92,39 +92,22 @@ def typical_side(source: str | Path, split: str | None = None) -> int:
 def originals(source: str | Path, split: str | None, loaded: ImageSet) -> Iterator[Image.Image]:
     """The images that `load` made `loaded` of, whole and at their own sizes."""
     with open_source(source, split) as opened:
-        found = pixels.attempts(
-            opened.items(), MAX_PIXELS, lambda image, _: flatten(image, loaded.decoded.look)
-        )
+        found = pixels.attempts(opened, MAX_PIXELS, lambda image, _: flatten(image, loaded.decoded.look))
         yield from (each for each in found if not isinstance(each, str))
 
 
-def _read_labels(source: Source, path: str | None, encoding: str | None, request: tuple) -> Labels:
-    """`request` is the last arguments of `columns.labels`."""
-    attributes, label_column, *_ = request
-    found = (
-        [Table(str(path), Path(path).expanduser().read_bytes())]
-        if path
-        else source.tables(bool(attributes or label_column))
-    )
-    if label_column and not found:
-        raise UserError(
-            f"{source.title} has no table for `label_column` to name. Give one with `attribute_file`."
-        )
+def _read_labels(source: Source, path: str | None, encoding: str | None, wanted: columns.Wanted) -> Labels:
+    asked = bool(wanted.attributes or wanted.column)
+    found = [Table(str(path), Path(path).expanduser().read_bytes())] if path else source.tables(asked)
+    if wanted.column and not found:
+        raise UserError(f"{source.request.title} has no table for `label_column`. Pass `attribute_file`.")
 
     def read() -> Labels:
-        if not found:
-            return source.labels(attributes)
-        labels = columns.labels(
-            *tables.read(found, source.names, encoding), source.names, source.notes, *request
-        )
-        return source.labels(attributes) if labels.values is None else labels
+        labels = found and columns.labels(*tables.read(found, source.names, encoding), source, wanted)
+        return labels if labels and labels.values is not None else source.labels(wanted.attributes)
 
-    contents = [(each.title, hashlib.sha256(each.contents).digest()) for each in found]
-    return (
-        cache.fetch_labels(source, (contents, encoding, request), read)
-        if found or source.labels_are_slow
-        else read()
-    )
+    choices = [(each.title, hashlib.sha256(each.contents).digest()) for each in found], encoding, wanted
+    return cache.fetch_labels(source, choices, read) if found or source.labels_are_slow else read()
 
 
 def _fingerprint(pixels_digest: str, shape: tuple[int, ...], labels: Labels) -> str:

@@ -1,15 +1,15 @@
 """Decoding a whole source, in parallel, into one file of uint8 pixels."""
 
-import collections
 import hashlib
 import itertools
 import os
+import random
 import shutil
 import statistics
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -51,9 +51,9 @@ def list_bad(source: Source, bad: Sequence[tuple[int, str]], limit: int = 10) ->
 
 
 def attempts(
-    items: Iterable[Opener], side: int, use: Callable, threads: int = 1, chunk: int = 1
-) -> Iterator[Any]:
-    """`use` of what `decode` makes of each item, or else the reason as text. It reads only a little ahead."""
+    source: Source, side: int, use: Callable, threads: int = 1, positions: Sequence[int] = ()
+) -> Iterator:
+    """`use` of what `decode` makes of each image, or else the reason as text. It reads only a little ahead."""
 
     def work(item: Opener) -> Any:
         try:
@@ -67,16 +67,11 @@ def attempts(
                 else getattr(error, "strerror", "") or f"damaged: {error}"
             )
 
-    remaining, pending = iter(items), collections.deque[Future]()
+    items = iter(source.items(positions or range(len(source.names))))
     with warnings.catch_warnings(), ThreadPoolExecutor(threads) as pool:
         warnings.filterwarnings("ignore", module=r"PIL\.")  # About metadata, and sizes under our limit.
-        yield from map(work, remaining) if threads == 1 else ()
-        while part := list(itertools.islice(remaining, chunk)):
-            pending.append(pool.submit(list, map(work, part)))
-            if len(pending) > 2 * threads:
-                yield from pending.popleft().result()
-        for future in pending:
-            yield from future.result()
+        while part := list(itertools.islice(items, _CHUNK_IMAGES * threads)):
+            yield from (pool.map if threads > 1 else map)(work, part)
 
 
 def survey(source: Source) -> Decoded:
@@ -85,18 +80,13 @@ def survey(source: Source) -> Decoded:
     def measure(image: Any, size: tuple[int, int]) -> tuple[Any, ...]:
         return min(size), min(size) / max(size), is_grey(flatten(image)), is_white_on_nothing(image)
 
-    good = [
-        each
-        for each in attempts(source.sample(_SURVEYED_IMAGES), 32, measure, _THREADS)
-        if isinstance(each, tuple)
-    ]
-    bad: list[tuple[int, str]] = []
-    for position, each in enumerate(() if good else attempts(source.items(), 32, measure)):
-        if good := [each] * (not isinstance(each, str)):  # A few good files may hide among many bad ones.
-            break
-        bad.append((position, each))
-    if not good:
-        raise UserError(f"No image in {source.title} can be read: {list_bad(source, bad, limit=3)}.")
+    some = sorted(random.Random(0).sample(range(len(source.names)), min(len(source.names), _SURVEYED_IMAGES)))
+    found = list(attempts(source, 32, measure, _THREADS, some))
+    if all(isinstance(each, str) for each in found):  # A few good files may hide among many bad ones.
+        found = list(attempts(source, 32, measure))
+    if not (good := [each for each in found if not isinstance(each, str)]):
+        reasons = list_bad(source, list(enumerate(found)), limit=3) or "there is none"
+        raise UserError(f"No image in {source.request.title} can be read: {reasons}.")
     sides, shapes, greys, whites = zip(*good, strict=True)
     look = Look({}, "black" if whites.count(True) > whites.count(False) else "white")
     return Decoded(statistics.median_low(sides), statistics.median_low(shapes), all(greys), look)
@@ -105,15 +95,13 @@ def survey(source: Source) -> Decoded:
 def _scales(source: Source, threads: int) -> dict[str, tuple[float, float]]:
     """One scale for all the source's deep integers, and one for all its floats."""
 
-    def extremes(image: Any, _: Any) -> Any:
+    def extremes(image: Any, _: Any) -> tuple[str, float, float] | str:
         values = image[np.isfinite(image)] if isinstance(image, np.ndarray) else np.empty(0)
         return (Look.kind_of(image), float(values.min()), float(values.max())) if values.size else ""
 
     ranges: dict[str, tuple[float, float]] = {}
-    for kind, low, high in (
-        each for each in attempts(source.items(), 32, extremes, threads) if isinstance(each, tuple)
-    ):
-        ranges[kind] = min(low, ranges.get(kind, (low,))[0]), max(high, ranges.get(kind, (high,))[-1])
+    for kind, *ends in (each for each in attempts(source, 32, extremes, threads) if isinstance(each, tuple)):
+        ranges[kind] = min(*ends, *ranges.get(kind, ())), max(*ends, *ranges.get(kind, ()))
     return {kind: scale_of(kind, *ranges.get(kind, (0, 1))) for kind in ranges or ["floats"]}
 
 
@@ -128,7 +116,7 @@ def write(
     path.unlink(missing_ok=True)
     if count * image_bytes > (free := shutil.disk_usage(path.parent).free):
         raise UserError(
-            f"{source.title} needs {count * image_bytes / 1e9:,.1f} GB when decoded, but the cache has only "
+            f"{source.request.title} needs {count * image_bytes / 1e9:,.1f} GB when decoded, but the cache has only "
             f"{free / 1e9:,.1f} GB free. Set GSGAN_CACHE to a folder on a larger disk, or lower `image_size`."
         )
 
@@ -139,13 +127,12 @@ def write(
         return preprocessing.apply(image).tobytes(), found.grey and is_grey(image)
 
     threads = _THREADS if found.typical_side >= _THREADED_SIDE else 1
-    chunk = max(1, min(_CHUNK_IMAGES, count // (4 * threads), 2**22 // image_bytes))
     side = round(preprocessing.image_size / preprocessing.crop_fraction)
     digest, bad, grey, title = hashlib.sha256(), [], found.grey, f"Decoding {counted(count, 'image')}"
     if count >= 10_000 and not sys.stderr.isatty():  # A log gets one line, to explain the wait.
         console.say(f"{title} into the cache...", warning=True)
     with path.open("wb") as file, console.progress_bar() as show:
-        for position, result in enumerate(attempts(source.items(), side, square, threads, chunk)):
+        for position, result in enumerate(attempts(source, side, square, threads)):
             show(title, position + 1, count)
             if isinstance(result, str):
                 bad.append((position, result))

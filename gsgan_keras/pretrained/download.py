@@ -6,8 +6,6 @@ import tarfile
 import urllib.request
 from pathlib import Path
 
-from filelock import FileLock
-
 from gsgan_keras import files
 
 TIMEOUT_SECONDS = 20
@@ -30,8 +28,7 @@ def from_hugging_face(location: str) -> Path:
 def from_url(url: str, sha256: str) -> Path:
     """The cached copy of a file that has this hash."""
     path = files.cache_dir("networks") / f"{sha256[:16]}{Path(url).suffix}"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
+    with files.locked(path.parent):
         if not (path.exists() and hashlib.sha256(path.read_bytes()).hexdigest() == sha256):
             with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:
                 contents = response.read()
@@ -50,8 +47,7 @@ def from_archive(location: str) -> Path:
         return path
     key = location.encode() if is_url else path.read_bytes()
     folder = files.cache_dir("networks") / hashlib.sha256(key).hexdigest()[:16]
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
+    with files.locked(folder.parent):
         if not folder.exists():
             source = urllib.request.urlopen(location, timeout=TIMEOUT_SECONDS) if is_url else path.open("rb")
             with source, files.atomic(folder) as scratch:

@@ -72,9 +72,10 @@ def test_it_learns_to_recolour_and_to_leave_the_rest():
     images[labels == 1, 8:24, 8:24, 0] += 100
     label_set = gs.LabelSet("classes", names=["grey", "red"])
     model = gs.Editor(
-        gs.build_editor(32, label_set, width=2),
+        gs.build_editor(32, label_set, width=4),
         gs.build_stargan_discriminator(32, 2, width=4),
         average_decay=0,
+        change_weight=2,
     )
     model.compile(g_learning_rate=4e-3, d_learning_rate=2e-3)
     model.fit(images, labels, batch_size=8, steps_per_epoch=300, verbose=0)

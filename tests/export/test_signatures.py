@@ -11,7 +11,7 @@ from PIL.ExifTags import Base as Tag
 from tensorflow_serving.apis import prediction_log_pb2
 
 from gsgan_keras.data import Preprocessing
-from gsgan_keras.data.decoding import decode
+from gsgan_keras.data.decoding import decode, flatten
 from gsgan_keras.export import uploads
 from tests import support
 from tests.export import checks
@@ -101,7 +101,7 @@ def photo(mode, format, size=(101, 70), orientation=None, byte_order=">", **opti
 
 def prepared(file, preprocessing):
     """The pixels that `gsgan translate` would take from a file."""
-    return np.atleast_3d(preprocessing.apply(decode(io.BytesIO(file), "photo", 1000)[0]))
+    return np.atleast_3d(preprocessing.apply(flatten(decode(io.BytesIO(file), 1000)[0])))
 
 
 def test_files_of_several_sizes_are_translated_in_one_batch(star):

@@ -14,8 +14,8 @@ from typing import Any
 
 from gsgan_keras import files
 from gsgan_keras.data.decoding import BadImage
-from gsgan_keras.data.sources.base import short_hash, stamp
 from gsgan_keras.errors import UserError
+from gsgan_keras.files import short_hash, stamp
 
 MAX_MEMBER_BYTES = 2**30
 PACKED = re.compile(r"\.(tar|tgz|tar\.(gz|bz2|xz)|(?<!metadata\.)parquet)$", re.IGNORECASE)
@@ -68,11 +68,8 @@ def read(member: Any, archive: Any, limit: int = -1) -> bytes:
 
 def _indexed(path: Path) -> Path:
     """A folder in the cache with the archive's index and, unless it is a plain tar, its unpacked contents."""
-    from filelock import FileLock
-
     folder = files.cache_dir("archives") / short_hash(path.resolve()) / short_hash(stamp(path))
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.parent / "lock"):
+    with files.locked(folder.parent):
         if not folder.exists():
             for stale in folder.parent.glob("*/"):
                 shutil.rmtree(stale, ignore_errors=True)
@@ -93,7 +90,7 @@ def _unpack_tar(path: Path, contents: Path) -> Index:
         if not hasattr(archive.fileobj, "raw"):  # It is compressed.
             with contents.open("wb") as file:
                 archive.fileobj.seek(0)
-                shutil.copyfileobj(archive.fileobj, file, 2**20)  # type: ignore[misc]
+                shutil.copyfileobj(archive.fileobj, file, 2**20)  # type: ignore
     with tarfile.open(contents if contents.exists() else path) as archive:
         while member := archive.next():
             if member.isfile() or member.islnk():  # A hard link is how a tar stores a second copy.

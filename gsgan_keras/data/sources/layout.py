@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from gsgan_keras.data.sources.base import EVERY_FILE
+from gsgan_keras.data.sources.base import EVERY_FILE, Request
 from gsgan_keras.errors import UserError
 from gsgan_keras.names import abridge, counted
 
@@ -36,29 +36,22 @@ def role_of(name: str) -> str | None:
     return _ROLES.get(word[0].lower()) if word else None
 
 
-def pick_split(title: str, available: Collection[str], split: str | None, notes: list[str]) -> set[str]:
-    """The splits to use: by default the training one. The choice is added to `notes`."""
-    if split and split.lower() in ("all", EVERY_FILE):
-        return set(available)
-    if not split and len(available) == 1:
-        if role_of(only := min(available)) != "train":
-            notes.append(f"Using the {only} split, the only one with images.")
-        return set(available)
-    wanted = (split or "train").lower()
+def pick_split(request: Request, available: Collection[str]) -> set[str]:
+    """The splits to use: by default the training one. The choice is added to the notes."""
+    wanted, listed = (request.split or "train").lower(), ", ".join(sorted(available))
     chosen = {
         name for name in available if _ROLES.get(name.lower(), name.lower()) == _ROLES.get(wanted, wanted)
     }
-    if not chosen and not split:
-        raise UserError(
-            f"{title} has no train split. Choose with `split`: {', '.join(sorted(available))}, all."
-        )
-    if not chosen:
-        raise UserError(f"{title} has no split {split!r}. Choose from: {', '.join(sorted(available))}, all.")
-    if others := sorted(set(available) - chosen):
-        notes.append(
-            f"Using the {min(chosen)} split, not {' or '.join(others)}; `split` picks another, or all."
-        )
-    return chosen
+    if wanted in ("all", EVERY_FILE):
+        return set(available)
+    if not chosen and not request.split and len(available) == 1:
+        request.notes.append(f"Using the {listed} split, the only one with images.")
+    elif not chosen:
+        remedy = "Leave out `split`" if listed == "train" else f"Choose `split` from: {listed}, all"
+        raise UserError(f"{request.title} has no split {wanted!r}. {remedy}.")
+    elif others := " or ".join(sorted(set(available) - chosen)):
+        request.notes.append(f"Using the {min(chosen)} split, not {others}; `split` picks another, or all.")
+    return chosen or set(available)
 
 
 def _splits_among(names: Collection[str]) -> dict[str, str]:
@@ -76,9 +69,7 @@ def _splits_among(names: Collection[str]) -> dict[str, str]:
     return {name: roles.get(name, name) for name in names} if alike else {}
 
 
-def choose_folders(
-    title: str, counts: Mapping[str, int], split: str | None, notes: list[str]
-) -> dict[str, Folder]:
+def choose_folders(request: Request, counts: Mapping[str, int]) -> dict[str, Folder]:
     """The folders of the chosen split, each with its path below the split. Nothing if there are no splits."""
     children = collections.defaultdict(set)
     for folder in map(parts, counts):
@@ -89,11 +80,11 @@ def choose_folders(
     outside = sum(count for folder, count in counts.items() if folder == top or not folder.startswith(top))
     # In cat/train/ and dog/train/, the first level is the classes.
     beside = any(not each.startswith(top) for each in others) or (top and 2 * outside > sum(counts.values()))
-    if not splits or beside or split == EVERY_FILE or (len(splits) == 1 and outside):
+    if not splits or beside or request.split == EVERY_FILE or (len(splits) == 1 and outside):
         return {}
-    chosen, below = pick_split(title, set(splits.values()), split, notes), dict[str, Folder]()
+    chosen, below = pick_split(request, set(splits.values())), dict[str, Folder]()
     if outside:
-        notes.append(f"Left out {counted(outside, 'image')} outside the split folders.")
+        request.notes.append(f"Left out {counted(outside, 'image')} outside the split folders.")
     for name in (name for name, role in splits.items() if role in chosen):
         folders = {
             folder: parts(folder)[depth + 1 :] for folder in counts if folder.startswith(f"{top}{name}/")

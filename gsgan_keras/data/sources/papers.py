@@ -1,11 +1,11 @@
 """What comes with CelebA, RaFD and tiny-ImageNet."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from gsgan_keras.data.sources import layout
-from gsgan_keras.data.sources.base import Table
+from gsgan_keras.data.sources.base import Request, Table
+from gsgan_keras.data.sources.tree import Entry, Tree
 from gsgan_keras.errors import UserError
 from gsgan_keras.text import decoded
 
@@ -18,24 +18,27 @@ FILE_NAMES = (*CELEBA_ATTRIBUTES, *CELEBA_PARTITION, TINY_IMAGENET_ANNOTATIONS)
 _RAFD_NAME = re.compile(r"(?:.*/)?Rafd\d{3}_\d+_[a-z]+_[a-z]+_([a-z]+)_[a-z]+\.\w+", re.IGNORECASE)
 
 
-def nearby(source: Path, file_names: Sequence[str]) -> Iterator[Path]:
-    """Beside the source, or a level up: the authors ship `Img/img_align_celeba/`, `Anno/` and `Eval/`."""
-    for parent in source.absolute().parents[:2]:
-        for folder in (parent, parent / "Anno", parent / "Eval"):
-            yield from (folder / name for name in file_names if (folder / name).is_file())
+def celeba(tree: Tree, file_names: Sequence[str]) -> Table | None:
+    """One of CelebA's tables. The authors ship `Anno/` and `Eval/` beside `Img/img_align_celeba/`."""
+    first, last = tree.images[0].name, tree.images[-1].name
+    alike = CELEBA_NAME.fullmatch(first) and layout.folder_of(first) == layout.folder_of(last)
+    parents = tree.root.absolute().parents[:2] if alike else ()  # Or a table nearby is another dataset's.
+    near = (up / folder / name for up in parents for folder in ("", "Anno", "Eval") for name in file_names)
+    found = tree.tables(file_names) or (
+        Table(str(path), path.read_bytes()) for path in near if path.is_file()
+    )
+    return next((each._replace(folder="") for each in found), None)
 
 
-def celeba_partition(table: Table, names: Iterable[str], split: str | None, notes: list[str]) -> list[bool]:
-    """Whether each of `names` is in the chosen split."""
+def celeba_split(table: Table, images: Sequence[Entry], request: Request) -> list[Entry]:
     rows = re.finditer(r'(\d{6})\.\w+"?[ \t,;]+"?([012])\b', decoded(*table[:2]))
-    split_of, splits = {row[1]: ("train", "val", "test")[int(row[2])] for row in rows}, []
-    for name in names:
-        if not (number := CELEBA_NAME.fullmatch(name)) or number[1] not in split_of:
-            raise UserError(
-                f"{table.title} gives no split for {name}. Remove the image, or pass `split='all'`."
-            )
-        splits.append(split_of[number[1]])
-    return list(map(layout.pick_split(table.title, set(splits), split, notes).__contains__, splits))
+    split_of = {row[1]: ("train", "val", "test")[int(row[2])] for row in rows}
+    splits = [split_of.get(CELEBA_NAME.sub(r"\1", each.name), "") for each in images]
+    if "" in splits:
+        name = images[splits.index("")].name
+        raise UserError(f"{table.title} gives no split for {name}. Remove the image, or pass `split='all'`.")
+    chosen = layout.pick_split(request, set(splits))
+    return [each for each, split in zip(images, splits, strict=True) if split in chosen]
 
 
 def rafd_expressions(names: Sequence[str]) -> dict[str, str]:

@@ -3,16 +3,17 @@
 import io
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from gsgan_keras.data.decoding import IMAGE_SUFFIXES, SIGNATURE, SIGNATURE_BYTES, BadImage, suffix_of
 from gsgan_keras.data.sources import archives
-from gsgan_keras.data.sources.base import stamp
-from gsgan_keras.data.sources.layout import role_of
+from gsgan_keras.data.sources.base import Table
+from gsgan_keras.data.sources.layout import folder_of, role_of
 from gsgan_keras.errors import UserError
+from gsgan_keras.files import stamp
 from gsgan_keras.names import normalize
 
 _LITTER = {"__macosx", "$recycle.bin", "system volume information", "@eadir", "lost+found", "#recycle"}
@@ -54,11 +55,8 @@ def _is_litter(name: str) -> bool:
 class Tree:
     """The files under `root`, with every zip, and if `packed` every other archive, as if unpacked where it lies.
 
-    Attributes:
-        images: the files that are images by their extensions or first bytes, sorted by their paths.
-        others: the other files.
-        folders: the paths of all folders, each with a final slash.
-        unpacked: the archives that were passed over for a folder of the same name.
+    It has the `images`, by their extensions or first bytes, and the `others`, both sorted by their paths; all
+    `folders`, each with a final slash; and the archives that are already `unpacked` to a folder of their name.
     """
 
     def __init__(self, root: Path, packed: bool, stack: ExitStack) -> None:
@@ -70,6 +68,10 @@ class Tree:
             (self.images if is_image else self.others).append(entry)
         self.images.sort(key=lambda entry: (entry.name, entry.archive is not None))
         self.others.sort(key=lambda entry: entry.name)
+
+    def tables(self, file_names: Sequence[str]) -> list[Table]:
+        found = (each for each in self.others if each.file_name in file_names)
+        return [Table(f"{each.name} in {self.root}", each.read(), folder_of(each.name)) for each in found]
 
     def _stem(self, name: str) -> str | None:
         """An archive's name without its extension, or None for any other file."""

@@ -130,8 +130,10 @@ class Editor(StarGAN):
             kinds = np.hstack([has, 1 - has])
             batch = {"real": rows, "source": source, "target": target, "change": change, "fake_share": fake}
             batch["real_share"] = kinds * fake.sum(axis=0) / np.maximum(kinds.sum(axis=0), 1)
-            for name in ("augment_real", "augment_fake") if self.augment is not None else ():
-                batch[name] = self.augment.draw(rng, len(rows))
+            if self.augment is not None:
+                batch |= {
+                    name: self.augment.draw(rng, len(rows)) for name in ("augment_real", "augment_fake")
+                }
             batches.append(batch)
         return {"critic": batches[:-1], "generator": batches[-1]}
 
@@ -139,7 +141,9 @@ class Editor(StarGAN):
         return _painted(generator, to_float(batch["real"]), batch["change"], training=True)[0]
 
     def _shown(self, images: Tensor, uniform: Tensor) -> list[Tensor]:
-        return heads.shown(self.discriminator, images if uniform is None else self.augment(images, uniform))
+        return heads.shown(
+            self.discriminator, images if self.augment is None else self.augment(images, uniform)
+        )
 
     def _judged(self, shown: list[Tensor], share: Tensor, cost: Any) -> list[Tensor]:
         """The patch scores, the domain logits, and the mean `cost` of the domain scores that have a share."""
