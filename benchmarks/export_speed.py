@@ -1,8 +1,8 @@
-"""Times the exports against eager PyTorch at batch 1: python benchmarks/export_speed.py [--threads N]
+"""Times the exports at batch 1: python benchmarks/export_speed.py [--threads N] [--rounds N]
 
-The network is the full-size 32 px gated generator with 100 classes, and its first weights. Each contender
-has a process of its own and the same number of threads. They take turns for several rounds, and the figure
-is the median over all calls after the warm-up. The SavedModel runs in a session, as in TF Serving.
+The networks have their first weights. The paper's is also timed in eager PyTorch. Each contender has a process
+of its own and the same number of threads. They take turns, and the figure is the median over all calls after
+the warm-up. The SavedModel runs in a session, as in TF Serving.
 """
 
 import argparse
@@ -19,15 +19,21 @@ from pathlib import Path
 import numpy as np
 
 PEERS_PYTHON = Path(__file__).parent.parent / ".envs/peers/bin/python"
-INPUTS = {"latent": np.random.default_rng(0).standard_normal((1, 128), np.float32), "label": np.int32([3])}
+RANDOM = np.random.default_rng(0)
+INPUTS = {
+    "latent": RANDOM.standard_normal((1, 128), np.float32),
+    "label": np.int32([3]),
+    "image": RANDOM.integers(0, 256, (1, 64, 64, 3), np.uint8),
+    "target": np.float32([[0, 0, 0, 1, 0]]),
+}
 EXPORTS = {
     "SavedModel": {"format": "saved_model"},
-    "SavedModel, --nowinograd": {"format": "saved_model", "winograd": False},
     "TFLite float32": {"format": "tflite"},
-    "TFLite float32, --nowinograd": {"format": "tflite", "winograd": False},
     "TFLite float16": {"format": "tflite", "quantize": "float16"},
     "TFLite int8": {"format": "tflite", "quantize": "int8"},
+    "ONNX": {"format": "onnx"},
 }
+WIDE_EXPORTS = {f"{name}, `--winograd`": EXPORTS[name] | {"winograd": True} for name in list(EXPORTS)[:2]}
 
 
 def pytorch(threads: int) -> Callable[[], object]:
@@ -49,7 +55,7 @@ def saved_model(path: str, threads: int) -> Callable[[], object]:
     session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
     with session.graph.as_default():
         signature = tf.compat.v1.saved_model.load(session, ["serve"], path).signature_def["serving_default"]
-    feeds = {signature.inputs[name].name: rows for name, rows in INPUTS.items()}
+    feeds = {each.name: INPUTS[name] for name, each in signature.inputs.items()}
     return lambda: session.run(signature.outputs["image"].name, feeds)
 
 
@@ -57,14 +63,25 @@ def tflite(path: str, threads: int) -> Callable[[], object]:
     from ai_edge_litert.interpreter import Interpreter
 
     signature = Interpreter(path, num_threads=threads).get_signature_runner("serving_default")
-    return lambda: signature(**INPUTS)
+    feeds = {name: INPUTS[name] for name in signature.get_input_details()}
+    return lambda: signature(**feeds)
+
+
+def onnx(path: str, threads: int) -> Callable[[], object]:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(path, options)
+    feeds = {each.name: INPUTS[each.name] for each in session.get_inputs()}
+    return lambda: session.run(None, feeds)
 
 
 def time_here(contender: str, threads: int) -> list[float]:
     if contender == "pytorch":
         call = pytorch(threads)
     else:
-        call = (saved_model if Path(contender).is_dir() else tflite)(contender, threads)
+        call = {".tflite": tflite, ".onnx": onnx, "": saved_model}[Path(contender).suffix](contender, threads)
     milliseconds = []
     for _ in range(60):
         start = time.perf_counter()
@@ -93,22 +110,32 @@ def main() -> None:
         return
 
     import gsgan_keras as gs
-    from gsgan_keras.export import export_model
 
-    gan = gs.GAN(gs.build_generator(32, 100), gs.build_discriminator(32, 100))
+    classes = gs.LabelSet("classes", 5)
+    models = {
+        "the default GAN": gs.GAN(gs.build_generator(64, 5, width=16), None),
+        "the editor": gs.Editor(gs.build_editor(64, classes), None),
+        "the paper's GAN": (paper := gs.GAN(gs.build_generator(32, 100), None)),
+    }
+    paths, sizes = {("PyTorch, eager", "the paper's GAN"): "pytorch"}, {}
     with tempfile.TemporaryDirectory() as folder:
-        reports = {name: export_model(gan, Path(folder, name), **how) for name, how in EXPORTS.items()}
-        contenders = {"PyTorch, eager": "pytorch"} | {name: str(each.path) for name, each in reports.items()}
-        times: dict[str, list[float]] = {name: [] for name in contenders}
+        for title, model in models.items():
+            for name, how in (EXPORTS | WIDE_EXPORTS if model is paper else EXPORTS).items():
+                out = Path(folder, f"model{len(paths)}.{how['format']}".removesuffix(".saved_model"))
+                report = gs.export_model(model, out, **how, min_psnr=0)
+                paths[name, title], sizes[name, title] = str(report.path), report.size_bytes
+        times: dict[tuple[str, str], list[float]] = {key: [] for key in paths}
         for _ in range(options.rounds):
-            for name, contender in contenders.items():
-                times[name] += time_elsewhere(contender, options.threads)
+            for key, path in paths.items():
+                times[key] += time_elsewhere(path, options.threads)
 
-    print(f"Batch 1, threads: {options.threads}\n\n| | ms | speed-up | MB |\n|---|---|---|---|")
-    for name in contenders:
-        median, baseline = (statistics.median(times[each]) for each in (name, "PyTorch, eager"))
-        size = reports[name].size_bytes if name in reports else 4 * gan.generator.count_params()
-        print(f"| {name} | {median:.1f} | {baseline / median:.2f}x | {size / 1e6:.1f} |")
+    def cell(key: tuple[str, str]) -> str:
+        size = sizes.get(key, 4 * paper.generator.count_params())
+        return f"{statistics.median(times[key]):.1f} ms, {size / 1e6:.1f} MB" if key in times else ""
+
+    print(f"Batch 1, threads: {options.threads}\n\n| | {' | '.join(models)} |\n" + "|---" * 4 + "|")
+    for name in (*EXPORTS, *WIDE_EXPORTS, "PyTorch, eager"):
+        print(f"| {name} | {' | '.join(cell((name, title)) for title in models)} |")
 
 
 if __name__ == "__main__":

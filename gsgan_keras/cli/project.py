@@ -20,7 +20,7 @@ def define_flags(values: flags.FlagValues) -> None:
     )
     common.define_count(values, "count", 64, "Take only the first so many inputs.", most=10_000)
     flags.DEFINE_string("label", None, "The photos' class. By default, it is searched for.", values)
-    common.define_count(values, "steps", 200, "Steps of gradient descent.", most=100_000)
+    common.define_count(values, "steps", 150, "Steps of gradient descent.", most=100_000)
     flags.DEFINE_float(
         "perceptual_weight",
         1.0,

@@ -53,16 +53,18 @@ def _attribute(heading: str, column: int, used: Sequence[Row], flags: dict[str, 
     return [each == 1 for each in found]
 
 
+def _name(cell: str) -> str:
+    """Without what pandas and spreadsheets add: ".0" after a number, and their words for a missing value."""
+    text = " ".join(normalize(cell).split()).strip("'\"")
+    return re.sub(r"^(\d+)\.0$|^(?:NaN|nan|n/a|#N/A|#[A-Z/0]+[!?])$", r"\1", text)
+
+
 def _classes_or_tags(heading: str, column: int, used: Sequence[Row]) -> Labels:
     cells = {row.cells[column] for row in used}
     tagged, text = heading.lower().startswith("tag"), "".join(cells)
     separator = next((each for each in ("|;, " if tagged else "|;") if each in text), "|" * tagged)
     listed = {cell: cell.strip("[]").split(separator) if separator else [cell] for cell in cells}
-    # A column of numbers that has passed through pandas ends in ".0".
-    listed = {
-        k: [re.sub(r"^(\d+)\.0$", r"\1", normalize(each.strip(" '\""))) for each in v]
-        for k, v in listed.items()
-    }
+    listed = {cell: list(map(_name, parts)) for cell, parts in listed.items()}
     names = sorted({name for each in listed.values() for name in each if name})
     names = sorted(names, key=int) if all(map(str.isdecimal, names)) else names
     spelled = {name.casefold(): name for name in names}
@@ -105,9 +107,11 @@ def labels(headings: list[str], rows: list[Row], source: Source, wanted: Wanted)
         or [headings.index(known.names[known.index(name)]) for name in attributes]
         or yes_no * (not classes)
     )
-    if not chosen and given:
+    if given and not rows:
+        raise UserError("The table is empty below its headings. Give each image a row.")
+    if given and not chosen:
         raise UserError(
-            f"{rows[0].title if rows else 'The table'} has no attributes, with cells of 1/0 or yes/no. For classes "
+            f"{rows[0].title} has no attributes, with cells of 1/0 or yes/no. For classes "
             f"or tags, name their column with `label_column`. It has: {abridge(known.names)}."
         )
     if not (chosen and rows):

@@ -58,6 +58,14 @@ def _tensor(served: ServedNetwork, name: str, role: str, shape: Any) -> dict[int
 def described(contents: bytes, served: ServedNetwork) -> bytes:
     """A TFLite model with its metadata. The files that this names must be appended to it."""
     model, subgraphs = schema.ModelT.InitFromPackedBuf(contents), {}
+    if len(model.signatureDefs) > 1:  # A client that knows no signatures runs the first subgraph.
+        model.signatureDefs.sort(key=lambda each: each.signatureKey.decode() != DEFAULT)
+        assert len(model.subgraphs) == len(model.signatureDefs), (
+            "Control flow would name subgraphs by number."
+        )
+        model.subgraphs = [model.subgraphs[each.subgraphIndex] for each in model.signatureDefs]
+        for index, signature in enumerate(model.signatureDefs):
+            signature.subgraphIndex = index
     for signature in model.signatureDefs:
         function, graph = (
             served.functions[signature.signatureKey.decode()],
@@ -70,7 +78,6 @@ def described(contents: bytes, served: ServedNetwork) -> bytes:
         name = "translated" if function.output in roles else function.output
         output = _tensor(served, name, function.output, graph.tensors[graph.outputs[0]].shape)
         subgraphs[signature.subgraphIndex] = {0: signature.signatureKey.decode(), 2: inputs, 3: [output]}
-    assert subgraphs[0][0] == DEFAULT, "A client that knows no signatures runs the first subgraph."
     files = [{0: METADATA_FILE, 1: "The inputs, names and preprocessing.", 2: _DESCRIPTIONS}]
     about = {0: type(served.model).__name__, 1: "Exported by gsgan-keras.", 2: f"step {served.model.step}"}
     builder = flatbuffers.Builder()

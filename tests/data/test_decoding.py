@@ -26,7 +26,7 @@ def test_every_messy_image_looks_as_a_viewer_shows_it(tmp_path):
     assert not wrong
     assert data.notes == (
         "Using the train split, not val; `split` picks another, or all.",
-        "Ignored 1 other file: README.txt.",
+        "Not images: README.txt.",
         "Left out 1 class with no images: empty.",
     )
 

@@ -75,6 +75,8 @@ def test_unused_rows_and_columns_are_reported(read):
         (CLEAN.replace("Blond", "Lächeln").encode("cp1252"), "`encoding='cp1252'`"),
         (CLEAN.encode("utf-16-le"), "zero bytes"),
         (CLEAN.replace("\n0", "\n0000") + "00004.jpg,0,1\n", "numbered otherwise"),
+        ("file,label\n", "The table is empty"),
+        ("file,label\n01.jpg,cat\n02.jpg,#N/A\n03.jpg,dog\n", "nothing under 'label'"),
         ("file,label\n01.jpg,Cat\n02.jpg,cat\n03.jpg,dog\n", "both 'Cat' and 'cat'"),
         ("file,label\n01.jpg,cat\n02.jpg,\n03.jpg,dog\n", "nothing under 'label'"),
         ("file,kind,age\n01.jpg,cat,4\n02.jpg,cat,5\n03.jpg,dog,6\n", "`label_column`"),
@@ -83,7 +85,7 @@ def test_unused_rows_and_columns_are_reported(read):
 )
 def test_faults_name_their_cause(read, refusal, table, cause):
     message = refusal(read, table)
-    assert cause in message and "table.csv" in message
+    assert cause in message and ("table.csv" in message or "empty" in cause)
 
 
 def test_another_encoding_is_read_when_it_is_named(read, refusal):

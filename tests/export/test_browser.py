@@ -65,6 +65,6 @@ def test_an_editor_reads_a_photo_and_changes_what_is_ticked(page, tmp_path):
     page.set_input_files("#photo", tmp_path / "photo.png")
     page.wait_for_function("state.pixels")
     np.testing.assert_array_equal(drawn(page), photo[0])
-    page.click("text=hat")
+    page.click("#domains >> text=hat")
     expected = editor.translate(photo, editor.flipped(photo, editor.domains.index("hat")))
     assert checks.largest_error(drawn(page), expected[0]) <= 1 < checks.largest_error(expected, photo)

@@ -47,7 +47,7 @@ def source(tree: Tree, request: Request) -> Source | None:
         layout.pick_split(request, ["train"])
     below, names = below or {folder: parts(folder) for folder in counts}, [entry.name for entry in images]
     if ignored := [each.name for each in tree.others if each.file_name not in papers.FILE_NAMES + _METADATA]:
-        request.notes.append(f"Ignored {counted(len(ignored), 'other file')}: {abridge(ignored)}.")
+        request.notes.append(f"Not images: {abridge(ignored)}.")
 
     def items(positions: Sequence[int]) -> Iterator[Opener]:
         return (images[position].open for position in positions)
@@ -79,7 +79,8 @@ def source(tree: Tree, request: Request) -> Source | None:
             )
         # Empty folders beside the class folders count for now, so that they can be reported.
         parents = {parts(f)[: len(parts(f)) - len(rest) + depth] for f, rest in paths.items() if rest[depth:]}
-        filled = {parts(folder)[:end] for folder in counts for end in range(folder.count("/") + 1)}
+        held = {folder_of(each.name) for each in tree.images}
+        filled = {parts(folder)[:end] for folder in held for end in range(folder.count("/") + 1)}
         empty = {each[-1] for each in set(map(parts, tree.folders)) - filled if each[:-1] in parents}
         numbers = {name: number for number, name in enumerate(sorted(found | empty))}
         return Labels.of("classes", list(numbers), [numbers[each] for each in classes if each])

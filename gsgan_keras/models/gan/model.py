@@ -34,7 +34,7 @@ class GAN(Model):
 
     Args:
         generator: From `latent`, or `[latent, label]`, to images in [-1, 1].
-        discriminator: From `image`, or `[image, label]`, to logits.
+        discriminator: From `image`, or `[image, label]`, to logits. With None, the model can only sample.
         n_critic: Discriminator updates per generator update, each on a new batch.
         generator_batch_factor: The generator's batch, as a multiple of the discriminator's. By default,
             as in the paper: 2, or 1 when `n_critic` is 1.
@@ -62,7 +62,7 @@ class GAN(Model):
     def __init__(
         self,
         generator: keras.Model,
-        discriminator: keras.Model,
+        discriminator: keras.Model | None,
         n_critic: int = 5,
         *,
         generator_batch_factor: int | None = None,

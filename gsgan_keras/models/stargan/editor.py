@@ -65,7 +65,7 @@ class Editor(StarGAN):
     def __init__(
         self,
         generator: keras.Model,
-        discriminator: keras.Model,
+        discriminator: keras.Model | None,
         n_critic: int = 1,
         *,
         label_sets: Sequence[LabelSet] | None = None,

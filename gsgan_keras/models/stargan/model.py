@@ -63,7 +63,7 @@ class StarGAN(Model):
     def __init__(
         self,
         generator: keras.Model,
-        discriminator: keras.Model,
+        discriminator: keras.Model | None,
         n_critic: int = 5,
         *,
         label_sets: Sequence[LabelSet] | None = None,
