@@ -7,10 +7,7 @@ import keras
 
 from gsgan_keras.backend import Tensor
 from gsgan_keras.layers.base import serializable
-from gsgan_keras.layers.convolution import Convolution, HalvingConvolution
-from gsgan_keras.layers.normalization import BatchNorm
 from gsgan_keras.layers.spectral_normalization import normalized_if
-from gsgan_keras.layers.weightless import LeakyReLU, UpsampledSum
 from gsgan_keras.pretrained import resnet18
 
 LOGITS_SIDE = 4
@@ -59,37 +56,6 @@ def frozen(image: Tensor, weights: str | Path | None) -> tuple[keras.Layer, list
         keras.Input(shape[1:], dtype=backbone.compute_dtype, name=f"features{level}")
         for level, shape in shapes
     ]
-
-
-def _mixed(features: list[Tensor], width: int) -> list[Tensor]:
-    """Fixed random mixtures of channels and of scales. The heads then can't settle on a few strong features."""
-
-    def mix(x: Tensor, filters: int, initializer: str, name: str) -> Tensor:
-        return Convolution(filters, 1, None, False, initializer, trainable=False, name=name)(x)
-
-    mixed = [
-        mix(x, width * (1 + level // 2), "he_uniform", f"mix{level}") for level, x in enumerate(features)
-    ]
-    for level in reversed(range(len(mixed) - 1)):
-        coarse = mix(mixed[level + 1], mixed[level].shape[-1], "glorot_uniform", f"merge{level}")
-        mixed[level] = UpsampledSum(name=f"sum{level}")([mixed[level], coarse])
-    return mixed
-
-
-def trunk(x: Tensor, widest: int, name: str) -> Tensor:
-    """Convolutions down to a 4x4 map."""
-    for index in range(max(1, (x.shape[1] // LOGITS_SIDE).bit_length() - 1)):
-        filters, part = min(2 * x.shape[-1], widest), f"{name}_conv{index}"
-        halving = x.shape[1] > LOGITS_SIDE
-        layer = (HalvingConvolution if halving else Convolution)(filters, use_bias=False, name=part)
-        x = LeakyReLU(0.2, name=f"{part}_relu")(BatchNorm(name=f"{part}_norm")(normalized_if(True, layer)(x)))
-    return x
-
-
-def trunks(features: list[Tensor], width: int) -> dict[str, Tensor]:
-    """A 4x4 map for each scale of the frozen features, by its head's name."""
-    mixed = enumerate(_mixed(features, width))
-    return {f"head{level}": trunk(x, 4 * width, f"head{level}") for level, x in mixed}
 
 
 def patch_logits(x: Tensor, name: str) -> Tensor:

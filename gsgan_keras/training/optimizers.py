@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 
 keras.saving.get_custom_objects()["gsgan>Adam"] = keras.optimizers.Adam  # Its name in models saved by 0.1.0.
 
@@ -24,7 +25,7 @@ def inner(optimizer: keras.Optimizer) -> keras.Optimizer:
 
 
 def rate(optimizer: keras.Optimizer) -> float:
-    return float(keras.ops.convert_to_tensor(optimizer.learning_rate))
+    return float(np.asarray(optimizer.learning_rate))
 
 
 class OptimizerPair:

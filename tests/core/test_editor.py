@@ -75,13 +75,12 @@ def test_it_learns_to_recolour_and_to_leave_the_rest():
         gs.build_editor(32, label_set, width=4),
         gs.build_stargan_discriminator(32, 2, width=4),
         average_decay=0,
-        change_weight=2,
     )
-    model.compile(g_learning_rate=4e-3, d_learning_rate=2e-3)
-    model.fit(images, labels, batch_size=8, steps_per_epoch=300, verbose=0)
+    model.compile()
+    model.fit(images, labels, batch_size=8, steps_per_epoch=200, verbose=0)
     assert (model.classify(images).argmax(axis=1) == labels).all()
     change = model.translate(images[::2], "red").astype(int) - images[::2]
-    assert change[:, 10:22, 10:22, 0].mean() > 30 and np.abs(change[:, :4]).mean() < 6
+    assert change[:, 10:22, 10:22, 0].mean() > 50 and np.abs(change[:, :4]).mean() < 2
 
 
 def test_a_change_follows_a_large_photos_edges_and_stays_in_its_square():

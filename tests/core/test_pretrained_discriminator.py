@@ -7,7 +7,7 @@ import tensorflow as tf
 from keras import layers
 
 import gsgan_keras as gs
-from gsgan_keras.models.gan.pretrained import FeatureDiscriminator
+from gsgan_keras.models.heads import FeatureDiscriminator
 from gsgan_keras.pretrained import resnet18
 from tests.oracles import inputs
 from tests.support import (

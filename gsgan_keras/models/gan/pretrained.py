@@ -6,9 +6,43 @@ import keras
 from keras import layers
 
 from gsgan_keras.backend import Tensor
-from gsgan_keras.layers.weightless import Projection
+from gsgan_keras.layers.convolution import Convolution, HalvingConvolution
+from gsgan_keras.layers.normalization import BatchNorm
+from gsgan_keras.layers.spectral_normalization import normalized_if
+from gsgan_keras.layers.weightless import LeakyReLU, Projection, UpsampledSum
 from gsgan_keras.models import heads
 from gsgan_keras.models.gan.networks import build_discriminator
+
+
+def _mixed(features: list[Tensor], width: int) -> list[Tensor]:
+    """Fixed random mixtures of channels and of scales. The heads then can't settle on a few strong features."""
+
+    def mix(x: Tensor, filters: int, initializer: str, name: str) -> Tensor:
+        return Convolution(filters, 1, None, False, initializer, trainable=False, name=name)(x)
+
+    mixed = [
+        mix(x, width * (1 + level // 2), "he_uniform", f"mix{level}") for level, x in enumerate(features)
+    ]
+    for level in reversed(range(len(mixed) - 1)):
+        coarse = mix(mixed[level + 1], mixed[level].shape[-1], "glorot_uniform", f"merge{level}")
+        mixed[level] = UpsampledSum(name=f"sum{level}")([mixed[level], coarse])
+    return mixed
+
+
+def _trunk(x: Tensor, widest: int, name: str) -> Tensor:
+    """Convolutions down to a 4x4 map."""
+    for index in range(max(1, (x.shape[1] // heads.LOGITS_SIDE).bit_length() - 1)):
+        filters, part = min(2 * x.shape[-1], widest), f"{name}_conv{index}"
+        halving = x.shape[1] > heads.LOGITS_SIDE
+        layer = (HalvingConvolution if halving else Convolution)(filters, use_bias=False, name=part)
+        x = LeakyReLU(0.2, name=f"{part}_relu")(BatchNorm(name=f"{part}_norm")(normalized_if(True, layer)(x)))
+    return x
+
+
+def _trunks(features: list[Tensor], width: int) -> dict[str, Tensor]:
+    """A 4x4 map for each scale of the frozen features, by its head's name."""
+    mixed = enumerate(_mixed(features, width))
+    return {f"head{level}": _trunk(x, 4 * width, f"head{level}") for level, x in mixed}
 
 
 def _logits(x: Tensor, labels: list[Tensor], num_classes: int, name: str) -> Tensor:
@@ -52,7 +86,7 @@ def build_pretrained_discriminator(
     image = keras.Input((image_size, image_size, channels), dtype="float32", name="image")
     backbone, features = heads.frozen(image, pretrained_weights)
     labels = [keras.Input((), dtype="int32", name="label")] if num_classes else []
-    logits = [_logits(x, labels, num_classes or 0, name) for name, x in heads.trunks(features, width).items()]
+    logits = [_logits(x, labels, num_classes or 0, name) for name, x in _trunks(features, width).items()]
     # Its one logit is repeated, so that it weighs as much as a head.
     logits += [pixels([image, *labels] if labels else image)] * heads.LOGITS_SIDE**2
     trained = keras.Model(

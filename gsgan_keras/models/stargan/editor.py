@@ -35,6 +35,13 @@ def _painted(generator: keras.Model, image: Tensor, change: Any, training: bool 
     return [generator.get_layer("output")([image, added]), added, logits]
 
 
+def _read_by_fixed(generator: keras.Model, images: Tensor) -> Tensor:
+    """The reader's logits. No gradient reaches its weights, or it would learn to see what isn't there."""
+    reader = generator.get_layer("reader")
+    with keras.StatelessScope([(each, ops.stop_gradient(each.value)) for each in reader.weights]):
+        return reader(images, training=False)[0]
+
+
 @serializable
 class Editor(StarGAN):
     """A StarGAN that changes a photo only where it must. It has no cycle: it pays for each pixel that it moves.
@@ -44,7 +51,8 @@ class Editor(StarGAN):
         discriminator: From `gs.build_editor_discriminator` or `gs.build_stargan_discriminator`.
         n_critic: Discriminator updates per generator update. The last shares the generator's edits.
         label_sets: By default, those that the generator was built for.
-        classification_weight: The weight of the generator's domain classification loss.
+        classification_weight: The weight of the loss by which the discriminator and the generator's own
+            reader must find the target's labels in an edit.
         change_weight: The weight of the mean absolute change.
         augment: A `DiffAugment` for all that the discriminator sees.
         hold_out: Whether a tenth of an array's images is kept out of training, for scores.
@@ -175,10 +183,13 @@ class Editor(StarGAN):
         logs = self._descend(self.discriminator, self.d_optimizer, lambda: self._critic_loss(batch, *shown))
         patches, logits, logs["g_domain"] = self._judged(fake, batch["fake_share"], ops.negative)
         logs["g_class"] = self._classification(logits, batch["target"])
+        logs["g_read"] = self._classification(_read_by_fixed(self.generator, edited), batch["target"])
         logs["reading"] = self._classification(read, batch["source"])
         logs["change"] = ops.mean(ops.abs(added))
-        loss = self.objective.generator(patches) + logs["g_domain"] + logs["reading"]
-        loss += self.classification_weight * logs["g_class"] + self.change_weight * logs["change"]
+        loss = (self.objective.generator(patches) + logs["g_domain"]) / 2 + self.change_weight * logs[
+            "change"
+        ]
+        loss += self.classification_weight * (logs["g_class"] + logs["g_read"]) / 2 + logs["reading"]
         return loss, {**logs, "g_loss": loss}
 
     @functools.cached_property

@@ -106,6 +106,15 @@ def build_editor(
     return keras.Model([image, target], ClippedSum(name="output")([image, added]), name="generator")
 
 
+def _trunk(x: Tensor, width: int, name: str) -> Tensor:
+    """Convolutions down to a 4x4 map."""
+    for index in range(max(1, (x.shape[1] // heads.LOGITS_SIDE).bit_length() - 1)):
+        kind = HalvingConvolution if x.shape[1] > heads.LOGITS_SIDE else Convolution
+        layer = kind(min(max(2 * x.shape[-1], width // 2), 4 * width), name=f"{name}_conv{index}")
+        x = LeakyReLU(0.2, name=f"{name}_relu{index}")(normalized_if(True, layer)(x))
+    return x
+
+
 def build_editor_discriminator(
     image_size: int,
     num_domains: int,
@@ -113,13 +122,13 @@ def build_editor_discriminator(
     width: int | None = None,
     pretrained_weights: str | Path | None = None,
 ) -> keras.Model:
-    """Builds four heads on a frozen ResNet-18 and one on pixels, which also judge each domain by itself.
+    """Builds three heads on a frozen ResNet-18 and one on pixels, which also judge each domain by itself.
 
     Args:
         image_size: 32, 64, 128 or 256.
         num_domains: The number of labels, over all datasets.
         channels: 3 for colour, 1 for grey.
-        width: The channels of the finest head's input. By default, 32.
+        width: A quarter of the heads' channels. By default, 32.
         pretrained_weights: As for `build_pretrained_discriminator`.
 
     Returns:
@@ -131,22 +140,22 @@ def build_editor_discriminator(
     """
     width, image = width or 32, _image_input(image_size, channels)
     backbone, features = heads.frozen(image, pretrained_weights)
-    x = normalized_if(True, HalvingConvolution(max(1, width // 2), name="pixels_stem"))(image)
-    trunks = heads.trunks(features, width)
-    trunks["pixels"] = heads.trunk(LeakyReLU(0.2, name="pixels_relu")(x), 4 * width, "pixels")
+    # The stem's features are left to the head on pixels.
+    named = {f"head{level}": x for level, x in enumerate(features) if level} | {"pixels": image}
+    trunks = {name: _trunk(x, width, name) for name, x in named.items()}
 
     def joined(parts: list[Tensor], name: str) -> Tensor:
         return layers.Concatenate(dtype="float32", name=name)(parts)
 
     patches = joined([heads.patch_logits(x, name) for name, x in trunks.items()], "patches")
-    pooled = {
-        name: layers.GlobalAveragePooling2D(dtype="float32", name=f"{name}_pool")(x)
+    flat = {  # Where a feature is matters: a small thing would be lost in a mean over the image.
+        name: layers.Rescaling(0.25, dtype="float32", name=f"{name}_flat")(layers.Flatten(name=name)(x))
         for name, x in trunks.items()
     }
-    logits = LabelDense(num_domains, name="labels")(joined(list(pooled.values()), "pooled"))
+    logits = LabelDense(num_domains, name="labels")(joined(list(flat.values()), "flat"))
     scores = [
         LabelDense(num_domains, name=f"{name}_{state}")(x)
-        for name, x in pooled.items()
+        for name, x in flat.items()
         for state in ("with", "without")
     ]
     trained = keras.Model([image, *features], [patches, logits, joined(scores, "scores")], name="heads")
