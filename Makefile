@@ -7,17 +7,17 @@ install: .venv/.ready
 
 .venv/.ready: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements.txt -e .
+	$(BIN)/pip install --quiet --no-compile -r requirements.txt -e .
 	touch $@
 
 .venv/.ready-to-test: .venv/.ready requirements/test.txt
-	$(BIN)/pip install --quiet -r requirements.txt -r requirements/test.txt
+	$(BIN)/pip install --quiet --no-compile -r requirements.txt -r requirements/test.txt
 	touch $@
 
 # Side environments, each from requirements/NAME.txt.
 .envs/%/.ready: requirements/%.txt
 	$(PYTHON) -m venv .envs/$*
-	.envs/$*/bin/pip install --quiet -r $<
+	.envs/$*/bin/pip install --quiet --no-compile -r $<
 	touch $@
 
 # TensorFlow 2.15 has no wheels for later Pythons.
@@ -35,10 +35,11 @@ test: .venv/.ready-to-test .envs/jax/.ready .envs/litert/.ready
 
 test-slow: .venv/.ready-to-test .envs/jax/.ready .envs/litert/.ready .envs/peers/.ready
 	$(BIN)/pytest -q -m slow
+	KERAS_BACKEND=jax $(BIN)/pytest -q -m slow tests/core
 
 # examples/browser.html, which needs npm, and chromium on the PATH.
 test-browser: .venv/.ready-to-test
-	$(BIN)/pip install --quiet playwright
+	$(BIN)/pip install --quiet --no-compile playwright
 	npm install --silent --prefix .envs/browser $$(grep -o 'onnxruntime-web@[0-9.]*' examples/browser.html)
 	$(BIN)/pytest -q -m slow tests/export/test_browser.py
 

@@ -18,6 +18,33 @@ tf.config.set_logical_device_configuration(
 )
 
 
+# JAX compiles each of these for 8 to 45 seconds, so they wait for `make test-slow` there.
+SLOW_ON_JAX = (
+    "test_pretrained_discriminator.py::test_two_replicas_equal_one",
+    "test_a_saved_model_goes_on_exactly_and_draws_without_the_frozen_weights",
+    "test_a_saved_model_goes_on_exactly[stargan",
+    "test_two_replicas_equal_one[resnet_gan",
+    "test_two_replicas_equal_one[joint_stargan",
+    "test_one_hot_labels_are_classes_in_training_and_in_scores",
+    "test_it_learns_to_recolour_and_to_leave_the_rest",
+    "test_eager_equals_the_graph",
+    "test_every_kind_of_input_trains_alike",
+    "test_feeds_give_every_image_once",
+    "test_three_iterations_match_the_plain_equations[ttur",
+    "match_the_equations[128",
+    "match_the_equations[64",
+    "test_tables_1_and_2",
+    "test_parameter_counts",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items if keras.backend.backend() == "jax" else ():
+        if any(name in item.nodeid for name in SLOW_ON_JAX):
+            item.add_marker("slow")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("tensorflow") and keras.backend.backend() != "tensorflow":
         pytest.skip("tests what only the TensorFlow backend has")

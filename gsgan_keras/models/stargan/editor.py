@@ -77,8 +77,8 @@ class Editor(StarGAN):
         n_critic: int = 1,
         *,
         label_sets: Sequence[LabelSet] | None = None,
-        classification_weight: float = 1.0,
-        change_weight: float = 10.0,
+        classification_weight: float = 2.0,
+        change_weight: float = 15.0,
         augment: DiffAugment | None = None,
         hold_out: bool = False,
         average_decay: float = 0.99,
@@ -186,9 +186,7 @@ class Editor(StarGAN):
         logs["g_read"] = self._classification(_read_by_fixed(self.generator, edited), batch["target"])
         logs["reading"] = self._classification(read, batch["source"])
         logs["change"] = ops.mean(ops.abs(added))
-        loss = (self.objective.generator(patches) + logs["g_domain"]) / 2 + self.change_weight * logs[
-            "change"
-        ]
+        loss = self.objective.generator(patches) + logs["g_domain"] + self.change_weight * logs["change"]
         loss += self.classification_weight * (logs["g_class"] + logs["g_read"]) / 2 + logs["reading"]
         return loss, {**logs, "g_loss": loss}
 

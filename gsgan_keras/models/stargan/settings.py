@@ -94,10 +94,10 @@ class StarGANSettings(PlannedSettings):
         return super().planned(data, accelerator) | {
             "n_critic": 1,
             "loss": "hinge",
-            "g_learning_rate": 2e-3,
-            "d_learning_rate": 2e-3,
+            "g_learning_rate": 1e-3,
+            "d_learning_rate": 1e-3,
             "average_decay": 0.99,
-            "classification_weight": 3.0,
+            "classification_weight": 2.0,
             "evaluate_every": None if scored and self.discriminator == "pretrained" else 0,
         }
 
