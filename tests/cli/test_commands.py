@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import keras
 import numpy as np
 import pytest
 from PIL import Image
@@ -185,6 +186,15 @@ def test_format_1_always_opens_and_resumes(name, gsgan, tmp_path):
     gsgan("train", f"--run_dir={name}", "--steps=3")
     resumed = checkpoints.read_newest(RunFolder(fixture / name))[0]
     assert (resumed["step"], resumed["g_optimizer/iteration"]) == (3, 3)
+
+
+def test_a_model_that_the_first_release_saved_opens_and_trains_on():
+    path = ROOT / "tests/fixtures/format1/saved.keras"
+    gan = keras.saving.load_model(path)
+    for model in (gan, gs.load_run(path).model):
+        assert np.abs(model.generate(3, seed=0).astype(int) - np.load(path.with_suffix(".npy"))).max() <= 1
+    gan.fit(random_images(8), np.arange(8) % 3, batch_size=4, verbose=0)
+    assert (gan.step, int(gan.g_optimizer.iterations.numpy())) == (2, 2)
 
 
 def test_format_2_always_opens_and_resumes(gsgan, tmp_path):

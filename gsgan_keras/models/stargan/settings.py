@@ -67,6 +67,8 @@ class StarGANSettings(PlannedSettings):
         vars(self).update(discriminator=self.discriminator or ("pretrained" if is_editor else "paper"))
         if is_editor and changed:
             raise UserError(f"The editor has no `{changed[0]}`. Leave it out, or pass `generator='paper'`.")
+        if not is_editor and self.change_weight != StarGANSettings.change_weight:
+            raise UserError("`change_weight` is the editor's. Leave it out, or pass `generator='editor'`.")
         if not is_editor and self.discriminator == "pretrained":
             raise UserError("`generator='paper'` trains only with `discriminator='paper'`. Leave one out.")
         for name in ("joint_crop_size", "joint_attribute_file"):
