@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -12,18 +13,20 @@ import keras
 import pytest
 import tensorflow as tf
 
+# Tracing takes most of the tests' time. Shallower stacks, and fewer passes over these libraries' objects, shorten it.
+keras.config.disable_traceback_filtering()
+tf.debugging.disable_traceback_filtering()
+gc.freeze()
+
 # Two logical devices, for the tests of replicas. This must come before TensorFlow's first operation.
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
 
 
-# JAX compiles each of these for 8 to 45 seconds, so they wait for `make test-slow` there.
+# JAX compiles each of these for 8 to 25 seconds, so they wait for `make test-slow` there.
 SLOW_ON_JAX = (
-    "test_pretrained_discriminator.py::test_two_replicas_equal_one",
-    "test_a_saved_model_goes_on_exactly_and_draws_without_the_frozen_weights",
     "test_a_saved_model_goes_on_exactly[stargan",
-    "test_two_replicas_equal_one[resnet_gan",
     "test_two_replicas_equal_one[joint_stargan",
     "test_one_hot_labels_are_classes_in_training_and_in_scores",
     "test_it_learns_to_recolour_and_to_leave_the_rest",

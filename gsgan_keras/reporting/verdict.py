@@ -39,7 +39,8 @@ def verdict(run: Recorded) -> Verdict:
             f"{what}. Stop the run, and draw from it with {where}. More images would help.",
             True,
         )
-    if sheet and (alike := warning(sheet["step"], sheet["diversity"])):  # It has never been diverse.
+    if sheet.get("diversity", 1) < COLLAPSED_BELOW:  # It has never been diverse.
+        alike = warning(sheet["step"], sheet["diversity"])
         return Verdict("Too early to tell" if len(run.samples) < 4 else "Collapsing", alike, True)
     if sheet.get("nearest", 1) < COPYING_BELOW:
         return Verdict(

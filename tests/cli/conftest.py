@@ -1,8 +1,27 @@
+import contextlib
+
 import keras
 import pytest
+import tensorflow as tf
 
 from gsgan_keras.cli.main import main
 from tests.support import TINY_GAN, TINY_STARGAN
+
+
+@contextlib.contextmanager
+def unoptimized():
+    """Optimizing a graph takes far longer than its few steps here. Tests in processes of their own have it on."""
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+
+
+@pytest.fixture(autouse=True)
+def quick_graphs():
+    with unoptimized():
+        yield
 
 
 @pytest.fixture
@@ -32,7 +51,8 @@ def feature_net(tmp_path_factory):
 
 def trained(tmp_path_factory, *flags):
     folder = tmp_path_factory.mktemp("run")
-    assert main(["train", *flags, "--steps=2", f"--run_dir={folder}"]) == 0
+    with unoptimized():
+        assert main(["train", *flags, "--steps=2", f"--run_dir={folder}"]) == 0
     keras.config.set_dtype_policy("float32")
     return folder
 

@@ -114,6 +114,7 @@ def test_resuming_refuses_other_flags_and_other_data_but_takes_more_steps(gsgan,
     assert gs.load_run(tmp_path / "run").model.step == 3
 
 
+@pytest.mark.slow
 def test_fine_tuning_on_a_messy_folder_with_other_classes(gsgan, gan_run, tmp_path):
     messy.build(tmp_path / "my photos")
     out = gsgan("train", "--data=my photos", "--conditional", f"--init_from={gan_run}", "--steps=1", "--batch_size=128",

@@ -3,12 +3,14 @@
 import json
 
 import numpy as np
+import pytest
 
 from tests.support import ROOT, TINY_GAN, finish, start
 
 SCRIPT = ROOT / "scripts/run_experiments.py"
 
 
+@pytest.mark.slow
 def test_it_trains_compares_resumes_and_notices_other_data(feature_net, tmp_path):
     scoring = ["--steps=1", "--evaluate_every=1", "--evaluate_count=8", f"--feature_net={feature_net}"]
     (tmp_path / "tiny.cfg").write_text("\n".join([*TINY_GAN, "--augment=", "--average_decay=0", *scoring]))

@@ -58,6 +58,7 @@ def test_the_plan_fills_in_what_is_left_open(given, accelerator, expected, tmp_p
     assert {name: planned[name] for name in expected} == expected
 
 
+@pytest.mark.slow
 def test_more_minutes_go_on_and_end_as_so_many_steps_would(first, run, gsgan):
     assert first.model.step == 1
     assert "has had its 0.001 minutes" in gsgan("train", "--run_dir=run")
@@ -93,6 +94,7 @@ def test_a_few_real_images_get_a_thousand_samples(first, run, gsgan, feature_net
     assert "fake_count 1000;" in gsgan("evaluate", "--run_dir=run", real, f"--feature_net={feature_net}")
 
 
+@pytest.mark.slow
 def test_a_run_grows_to_the_next_size(first, gsgan):
     data = f"--data={first.path.parent / 'data.npz'}"
     gsgan(

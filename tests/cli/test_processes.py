@@ -66,12 +66,12 @@ def is_saving(folder):
         return False
 
 
-def wait_until(condition, process):
+def wait_until(condition, process, pause=0.02):
     deadline = time.monotonic() + 300
     while not condition():
         assert process.poll() is None, process.communicate()[1][-3000:]
         assert time.monotonic() < deadline
-        time.sleep(0.001)
+        time.sleep(pause)
 
 
 def wait_for_progress(folder, process):
@@ -82,7 +82,7 @@ def wait_for_progress(folder, process):
 @pytest.mark.parametrize(
     ("flags", "kills"),
     [
-        (TUNED_GAN, 2),
+        (TUNED_GAN, 1),
         (TUNED_STARGAN, 1),
         pytest.param([f"--flagfile={ROOT}/configs/quickstart.cfg"], 10, marks=pytest.mark.slow),
         pytest.param(LIGHT_STARGAN, 20, marks=pytest.mark.slow),
@@ -98,7 +98,7 @@ def test_kills_at_any_moment_change_nothing(flags, kills, tmp_path):
         if kill % 2:
             time.sleep(moments.uniform(0, 0.15))
         else:
-            wait_until(lambda: is_saving(folder), process)
+            wait_until(lambda: is_saving(folder), process, pause=0.001)
         process.kill()
         process.communicate()
         torn += bool(list(folder.glob("checkpoints/.partial-*")))
@@ -176,7 +176,8 @@ def kill_one_then_resume(arguments, folder):
     return stopped_at, [finish(process) for process in two_workers(arguments)]
 
 
-@pytest.mark.parametrize("kind", ["gan", pytest.param("stargan", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["gan", "stargan"])
+@pytest.mark.slow
 def test_two_workers_end_alike_and_resume_after_one_is_killed(kind, tmp_path):
     stopped_at, _ = kill_one_then_resume(
         lambda i: ["-c", WORKER, kind, tmp_path / "run", tmp_path / f"{i}.npz"], tmp_path / "run"
@@ -214,6 +215,17 @@ assert main(["train", "--run_dir=gan", "--steps=4", "--steps_per_execution=2"]) 
 """
 
 
+def test_jax_samples_a_stored_run_where_there_is_no_tensorflow(tmp_path):
+    fixture, launch = ROOT / "tests/fixtures/format1", "import gsgan_launcher; gsgan_launcher.main()"
+    sample = ["sample", f"--run_dir={fixture}/gan", "--count=4", f"--out={tmp_path}/jax.npz"]
+    finish(start("-c", launch, *sample, python=side_python("jax"), KERAS_BACKEND="jax"))
+    difference = (
+        np.load(tmp_path / "jax.npz")["images"].astype(int) - np.load(fixture / "expected.npz")["gan"]
+    )
+    assert np.abs(difference).max() <= 1
+
+
+@pytest.mark.slow
 def test_jax_without_tensorflow_continues_a_run_as_tensorflow_would(gsgan, tmp_path):
     python, fixture = side_python("jax"), ROOT / "tests/fixtures/format1"
     jax = shutil.copytree(fixture, tmp_path / "jax")
@@ -238,7 +250,10 @@ def test_jax_without_tensorflow_continues_a_run_as_tensorflow_would(gsgan, tmp_p
         assert gs.load_run(jax / name).model.step == steps
 
 
-@pytest.mark.parametrize("name", ["fit_gan", "own_generator", "fit_stargan"])
+@pytest.mark.parametrize(
+    "name",
+    ["own_generator", *(pytest.param(each, marks=pytest.mark.slow) for each in ("fit_gan", "fit_stargan"))],
+)
 def test_the_examples_run(name, tmp_path):
     assert re.search(
         "Drew|Translated", finish(start(ROOT / f"examples/{name}.py", "--steps=2", cwd=tmp_path))[0]

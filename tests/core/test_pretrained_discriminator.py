@@ -94,6 +94,7 @@ def fit(gan, steps=1):
     return state(gan)
 
 
+@pytest.mark.slow
 def test_a_saved_model_goes_on_exactly_and_draws_without_the_frozen_weights(tmp_path, monkeypatch):
     gan = pretrained_gan()
     start, trained = state(gan), fit(gan)
@@ -111,6 +112,7 @@ def test_a_saved_model_goes_on_exactly_and_draws_without_the_frozen_weights(tmp_
     assert_identical(fit(loaded), fit(gan))
 
 
+@pytest.mark.slow
 def test_two_replicas_equal_one():
     with on_two_replicas():
         shared = pretrained_gan()

@@ -228,7 +228,7 @@ def assert_same_moves(found, expected):
 @pytest.mark.parametrize(
     ("build", "compile"),
     [
-        (resnet_gan, {}),
+        pytest.param(resnet_gan, {}, marks=pytest.mark.slow),
         (joint_stargan, {}),
         (own_gan, {"steps_per_execution": 2}),
         pytest.param(own_gan, {"jit_compile": True}, marks=pytest.mark.tensorflow),
@@ -287,7 +287,7 @@ def test_jit_compile_reaches_generate(monkeypatch):
 
 
 @pytest.mark.tensorflow
-@pytest.mark.parametrize("build", [resnet_gan, joint_stargan])
+@pytest.mark.parametrize("build", [pytest.param(resnet_gan, marks=pytest.mark.slow), joint_stargan])
 def test_xla_equals_the_graph(build):
     assert_same_moves(moves(build, jit_compile=True), on_one_replica(build))
 
