@@ -25,6 +25,7 @@ from gsgan_keras.models.settings import SOURCES
 _SHEET_ROWS = 16
 _BATCH = 64
 _MOST_HELD = 1024
+_MOST_PIXELS = 2**20  # Of the photos in a batch.
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -97,12 +98,12 @@ def run(values: flags.FlagValues) -> None:
     images = inputs.images[: values.count or (_SHEET_ROWS if sheet else None)]
     whole = len(images) == 1 and not sheet if outputs.is_picture(out) else out.suffix.lower() != ".npz"
     originals = itertools.islice(data.originals(values.input, split, inputs), len(images))
-    photos = (star.photo(each, box) for each in originals)
+    photos = (star.photo(np.asarray(each), box) for each in originals)
     if box and not whole:
         images = np.stack([each.small for each in photos])
     unchanged = 0
 
-    def translated(batch: Any, small: np.ndarray) -> Iterator[np.ndarray]:
+    def translated(batch: Any, small: np.ndarray) -> Iterator[Any]:
         """For each input, its edit; or without --to, its edit to each domain."""
         nonlocal unchanged
         if values.to:
@@ -111,16 +112,19 @@ def run(values: flags.FlagValues) -> None:
                 unchanged += int((targets == star.targets_for(small)).all(axis=1).sum())
             yield star.translate(batch, targets, values.strength)
         elif whole:
-            yield from (
-                star.translate(batch, star.flipped(small, i), values.strength) for i in range(len(names))
-            )
+            edits = (star.translate(batch, star.flipped(small, i), values.strength) for i in range(len(names)))
+            yield from zip(*edits, strict=True)
         else:
             yield np.concatenate(star.by_domain(small, strength=values.strength).images[:, 1:])
 
     endings = [""] if values.to else [f"_{outputs.file_stem(name)}" for name in names]
     size = max(1, min(_BATCH, _MOST_HELD // len(endings)))
     parts = (images[start : start + size] for start in range(0, len(images), size))
-    pairs = (([each], each.small[None]) for each in photos) if whole else ((each, each) for each in parts)
+    pairs: Iterator[tuple[Any, np.ndarray]] = ((each, each) for each in parts)
+    if whole:  # Small photos go in batches, and large ones alone.
+        size = max(1, min(size, _MOST_PIXELS // len(endings) // inputs.decoded.typical_side**2))
+        groups = iter(lambda: list(itertools.islice(photos, size)), [])
+        pairs = ((group, np.stack([each.small for each in group])) for group in groups)
     batches = itertools.chain.from_iterable(itertools.starmap(translated, pairs))
     if sheet:
         pictures.refuse_huge_grid(len(images) * (len(names) + 1), star.image_shape)
