@@ -112,7 +112,9 @@ def run(values: flags.FlagValues) -> None:
                 unchanged += int((targets == star.targets_for(small)).all(axis=1).sum())
             yield star.translate(batch, targets, values.strength)
         elif whole:
-            edits = (star.translate(batch, star.flipped(small, i), values.strength) for i in range(len(names)))
+            edits = (
+                star.translate(batch, star.flipped(small, i), values.strength) for i in range(len(names))
+            )
             yield from zip(*edits, strict=True)
         else:
             yield np.concatenate(star.by_domain(small, strength=values.strength).images[:, 1:])
