@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 import gsgan_keras as gs
-from benchmarks.workloads import AUGMENTED, WORKLOADS, Workload, report
+from benchmarks.workloads import AUGMENTED, WORKLOADS, Workload, report, stand_in_directions
 from gsgan_keras import backend
 
 
@@ -21,10 +21,13 @@ def build(work: Workload) -> gs.GAN | gs.StarGAN:
         )
         return gs.StarGAN(*networks, work.n_critic)
     if work.model == "pretrained":
-        networks = gs.build_generator(size, width=width), gs.build_pretrained_discriminator(size)
-        augment = gs.AdaptiveAugment()
+        generator = gs.build_generator(size, width=width, latent_dim=64, whole_latent=True)
+        augment, pairing = gs.AdaptiveAugment(), gs.Pairing()
+        options = {"shared_fakes": True, "pairing": pairing, "average_decay": 0.999, "augment": augment}
+        gan = gs.GAN(generator, gs.build_pretrained_discriminator(size), 1, **options)
         augment.probability.assign(AUGMENTED)
-        return gs.GAN(*networks, 1, shared_fakes=True, average_decay=0.999, augment=augment)
+        pairing.set_weights([stand_in_directions(), np.zeros((1, 64)), np.ones(64), np.ones(3)])
+        return gan
     return gs.GAN(
         gs.build_generator(size, classes, work.shortcut, width=width, spectral_norm=work.spectral_norm),
         gs.build_discriminator(size, classes, width=width),

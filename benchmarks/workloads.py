@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 
 class Workload(NamedTuple):
     title: str
@@ -23,7 +25,14 @@ class Workload(NamedTuple):
     together: int = 1  # The steps in each repeat on a CPU.
 
 
-AUGMENTED = 0.5  # The probability of each transform, in the default step.
+AUGMENTED = 0.15  # The probability of each transform, in the default step.
+
+
+def stand_in_directions() -> np.ndarray:
+    """Take the place of the data's principal components, in the default step."""
+    return np.random.RandomState(0).normal(0, 0.01, (3264, 64)).astype(np.float32)
+
+
 WORKLOADS = {
     "default": Workload(
         "the default step: 64 px, pretrained discriminator", "pretrained", 64, 0, 16, 1, width=16, together=20

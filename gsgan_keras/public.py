@@ -14,6 +14,7 @@ from gsgan_keras.layers.shortcuts import GatedShortcut
 from gsgan_keras.layers.spectral_normalization import SpectralNormalization
 from gsgan_keras.models.gan.model import GAN
 from gsgan_keras.models.gan.networks import build_discriminator, build_generator
+from gsgan_keras.models.gan.pairing import Pairing
 from gsgan_keras.models.gan.pretrained import build_pretrained_discriminator
 from gsgan_keras.models.stargan.editor import Editor
 from gsgan_keras.models.stargan.editor_networks import build_editor, build_editor_discriminator

@@ -99,11 +99,17 @@ def _widths(image_size: int, width: int) -> list[int]:
 
 class Generator(nn.Module):
     def __init__(
-        self, image_size: int = 32, num_classes: int = 0, width: int | None = None, sn: bool = False
+        self,
+        image_size: int = 32,
+        num_classes: int = 0,
+        width: int | None = None,
+        sn: bool = False,
+        whole_latent: bool = False,
     ) -> None:
         super().__init__()
         widths = _widths(image_size, width or (256 if image_size == 32 else 64))[::-1]
         self.shares = [len(share) for share in torch.arange(128).tensor_split(len(widths))]
+        self.whole_latent, self.shares = whole_latent, [64] * len(widths) if whole_latent else self.shares
         self.stem = Dense(self.shares[0], 16 * widths[0], sn=sn)
         self.classes = Embedding(num_classes, 128, False) if num_classes else None
         self.blocks = nn.ModuleList(
@@ -113,7 +119,7 @@ class Generator(nn.Module):
         self.image_norm, self.image_conv = nn.BatchNorm2d(widths[-1]), Conv(widths[-1], 3, 3, sn=sn)
 
     def forward(self, latent: torch.Tensor, label: torch.Tensor | None = None) -> torch.Tensor:
-        first, *parts = latent.split(self.shares, 1)
+        first, *parts = [latent] * len(self.shares) if self.whole_latent else latent.split(self.shares, 1)
         x = self.stem(first).view(len(latent), 4, 4, -1).permute(0, 3, 1, 2)
         if self.image_conv.kernel.is_contiguous():  # Otherwise the network is channels-last, as x now is.
             x = x.contiguous()

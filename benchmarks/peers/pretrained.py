@@ -1,4 +1,4 @@
-"""The default step in PyTorch: heads on a frozen ResNet-18, shared fakes, augmentation and the average."""
+"""The default step in PyTorch: heads on a frozen ResNet-18, paired fakes, augmentation and the average."""
 
 import copy
 import itertools
@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from benchmarks.peers.networks import Conv, Discriminator
 from benchmarks.peers.steps import descend
-from benchmarks.workloads import AUGMENTED
+from benchmarks.workloads import AUGMENTED, stand_in_directions
 
 
 def frozen_resnet() -> nn.Module:
@@ -88,6 +88,11 @@ def augment(x: torch.Tensor, uniform: torch.Tensor) -> torch.Tensor:
     return x * ~inside[:, None]
 
 
+def describe(shown: list[torch.Tensor]) -> list[torch.Tensor]:
+    maps = zip((shown[0], *shown[-2:]), (8, 2, 2), strict=True)
+    return [F.avg_pool2d(x.float(), size).permute(0, 2, 3, 1).flatten(1) for x, size in maps]
+
+
 class Step:
     def __init__(
         self, g: nn.Module, d: nn.Module, layout: torch.memory_format, compiled: bool = False
@@ -98,6 +103,7 @@ class Step:
             [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], device=device
         )[..., None, None]
         self.trained, self.layout = [each for each in d.parameters() if each.requires_grad], layout
+        self.directions = torch.from_numpy(stand_in_directions()).to(device)
         self.augment = torch.compile(augment) if compiled else augment
         for network in (self.frozen, self.average) if compiled else ():
             network.compile(dynamic=False)
@@ -112,15 +118,23 @@ class Step:
         for each in self.trained:
             each.requires_grad_(True)
         with autocast():
-            fake = self.shown(g(batch["latent"]), batch["augment_fake"])
-            real_logits = d(*self.shown(batch["real"], batch["augment_real"]))
+            real = self.shown(batch["real"], batch["augment_real"])
+        paired, described = ((real[0] - batch["real"]).abs().amax((1, 2, 3)) < 1e-3).float(), describe(real)
+        share = 0.95 * paired[:, None]
+        latent = share * (torch.cat(described, 1) @ self.directions) + (1 - share**2).sqrt() * batch["latent"]
+        with autocast():
+            fake = self.shown(g(latent), batch["augment_real"])
+            real_logits = d(*real)
             fake_logits = d(*(each.detach() for each in fake))
         descend(d_optimizer, F.relu(1 - real_logits).mean() + F.relu(1 + fake_logits).mean())
         for each in self.trained:
             each.requires_grad_(False)
         with autocast():
             loss = -d(*fake).mean()
-        descend(g_optimizer, loss)
+        distances = 10 * F.avg_pool2d(fake[0] - real[0], 4).abs().mean((1, 2, 3))
+        for ours, theirs in zip(describe(fake)[1:], described[1:], strict=True):
+            distances = distances + 2 * (ours - theirs).square().mean(1)
+        descend(g_optimizer, loss + (paired * distances).mean())
         with torch.no_grad(), autocast():
             torch._foreach_lerp_(list(self.average.parameters()), list(g.parameters()), 0.001)
             self.average(batch["latent"])

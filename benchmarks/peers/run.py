@@ -20,7 +20,7 @@ INFERENCE_BATCH = {32: 10, 128: 8}  # Larger batches of 32 px images are slower 
 
 def build(work: Workload) -> tuple[torch.nn.Module, torch.nn.Module]:
     if work.model == "pretrained":
-        return networks.Generator(work.image_size, 0, work.width), pretrained.Heads()
+        return networks.Generator(work.image_size, 0, work.width, whole_latent=True), pretrained.Heads()
     if work.model == "stargan":
         return (
             networks.StarGenerator(work.classes, work.width),
@@ -36,7 +36,11 @@ def random_batch(work: Workload, count: int, layout: torch.memory_format) -> dic
     real = (
         torch.rand(count, 3, work.image_size, work.image_size).mul(2).sub(1).contiguous(memory_format=layout)
     )
-    batch = {"real": real, "latent": torch.randn(count, 128), "epsilon": torch.rand(count)}
+    batch = {
+        "real": real,
+        "latent": torch.randn(count, 64 if work.model == "pretrained" else 128),
+        "epsilon": torch.rand(count),
+    }
     batch |= {name: torch.rand(count, 4, 4) for name in ("augment_real", "augment_fake")}
     if work.classes:
         batch["label"] = torch.randint(work.classes, (count,))

@@ -144,6 +144,7 @@ class ConditionalBatchNorm(BatchNorm):
         momentum: The share of the moving statistics that each training call keeps.
         epsilon: Added to the variance.
         relu: Whether a ReLU follows, in the same pass.
+        kernel_initializer: The name of the dense layers' initializer.
 
     Example:
         >>> x = gs.ConditionalBatchNorm(num_classes=10)([x, labels, latent])
@@ -156,9 +157,11 @@ class ConditionalBatchNorm(BatchNorm):
         momentum: float = 0.9,
         epsilon: float = 1e-5,
         relu: bool = False,
+        kernel_initializer: str = "glorot_uniform",
         **kwargs: Any,
     ) -> None:
         super().__init__(momentum, epsilon, relu, **kwargs)
+        self.kernel_initializer = kernel_initializer
         self.num_classes = num_classes
         self.spectral_norm = spectral_norm
 
@@ -179,7 +182,12 @@ class ConditionalBatchNorm(BatchNorm):
                         self.num_classes, channels, "zeros", name=f"class_{name}", dtype=self.variable_dtype
                     )
                 else:
-                    source = keras.layers.Dense(channels, name=f"latent_{name}", dtype=self.variable_dtype)
+                    source = keras.layers.Dense(
+                        channels,
+                        kernel_initializer=self.kernel_initializer,
+                        name=f"latent_{name}",
+                        dtype=self.variable_dtype,
+                    )
                     source = normalized_if(self.spectral_norm, source)
                 source.build(shape)
                 sources.append(source)

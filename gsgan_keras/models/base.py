@@ -190,6 +190,10 @@ class Model(AdversarialModel):
         """The weights of one of its networks whose shapes follow the labels."""
         return []
 
+    def also_inherited(self) -> list[keras.Variable]:
+        """What `init_from` copies beside the networks' weights, if the other run has it."""
+        return []
+
     def preview(self, examples: Sequence[np.ndarray]) -> Preview:
         """The sheet that shows how training goes. `examples` are some uint8 images of each dataset."""
         raise NotImplementedError

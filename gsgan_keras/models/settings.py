@@ -112,6 +112,9 @@ class Settings:
         50_000, "Generator updates in the whole run. A resumed run may be given more.", most=MOST_STEPS
     )
     decay_steps: int | None = schedule(0, "The rates fall to zero over this many last steps.", least=0)
+    settle_steps: int = recipe(
+        0, "From this step on, the rates fall as 1 / step, down to a tenth; 0 for never.", least=0, before=0
+    )
     batch_size: int = recipe(32, "The discriminator's batch, over all replicas.", most=8192)
     n_critic: int = recipe(1, "Discriminator updates per step, each on a new batch.", most=100)
     loss: str = recipe("hinge", "hinge, non_saturating or wgan_gp.")

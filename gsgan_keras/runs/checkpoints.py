@@ -173,7 +173,10 @@ def init_from(model: Model, run_dir: str | Path, checkpoint: str | int = "last")
     axes = {id(each.weight): each for network in networks for each in model.label_axes(network)}
     weights, values = {id(each) for network in networks for each in network.weights}, []
     first_half = set(map(id, model.generator.weights[: len(model.generator.weights) // 2]))
+    others = set(map(id, model.also_inherited()))
     for name, variable in model.state().items():
+        if id(variable) in others and name in arrays and arrays[name].shape == tuple(variable.shape):
+            values.append((variable, arrays[name]))
         if id(variable) not in weights:
             continue
         source, value = arrays.get(name.removeprefix("average_")), np.array(variable.numpy())

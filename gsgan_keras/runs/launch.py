@@ -145,6 +145,7 @@ def run(resolved: Resolved) -> None:
         beta_2=settings.beta_2,
         steps=settings.steps or MOST_STEPS,
         decay_steps=settings.decay_steps,
+        settle_steps=settings.settle_steps,
         jit_compile="auto" if settings.xla is None else settings.xla,
         steps_per_execution=settings.steps_per_execution or (10 if backend.has_accelerator() else 1),
     )

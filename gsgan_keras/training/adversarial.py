@@ -113,6 +113,7 @@ class AdversarialModel(keras.Model):
         beta_2: float | None = None,
         steps: int | None = None,
         decay_steps: int | None = None,
+        settle_steps: int = 0,
         jit_compile: bool | str = "auto",
         steps_per_execution: int = 1,
         run_eagerly: bool = False,
@@ -128,6 +129,7 @@ class AdversarialModel(keras.Model):
             beta_2: The decay of both Adams' second moments.
             steps: The length of the whole run. With it, Adam's rates fall linearly to zero at the end.
             decay_steps: How many of the last `steps` decay. By default, as many as in the paper.
+            settle_steps: If not 0, the rates fall as 1 / step from this step on, down to a tenth.
             jit_compile: Whether to use XLA. "auto" does on a GPU and doesn't on a CPU, where it is slower.
             steps_per_execution: How many steps run between calls of the callbacks.
             run_eagerly: Whether to run without compiling, for a debugger.
@@ -144,9 +146,9 @@ class AdversarialModel(keras.Model):
 
         def ready(optimizer: Any, rate: Any, network: keras.Model, updates_per_step: int) -> keras.Optimizer:
             if optimizer is None:
-                if steps is not None:
-                    decay = self._default_decay_steps(steps) if decay_steps is None else decay_steps
-                    rate = LinearDecay(rate, steps, decay, updates_per_step)
+                if steps is not None or settle_steps:
+                    decay = self._default_decay_steps(steps) if steps and decay_steps is None else decay_steps
+                    rate = LinearDecay(rate, steps or 0, decay or 0, updates_per_step, settle_steps)
                 optimizer = keras.optimizers.Adam(
                     rate, self.adam_betas[0], beta_2 or self.adam_betas[1], epsilon=1e-8
                 )

@@ -69,6 +69,11 @@ class ArrayFeed:
     def count(self) -> int:
         return len(self._images)
 
+    def some(self, most: int) -> tuple[Rows, Any]:
+        """Up to `most` images, evenly spread, and their labels."""
+        indices = np.linspace(0, self.count() - 1, min(self.count(), most)).astype(int)
+        return Rows(self._images, indices, self._span), _pick(self.labels, indices)
+
     def summary(self) -> str:
         """Tells this data from other data, at a cost that doesn't grow with the images."""
         digest = hashlib.sha256(self._some.tobytes())

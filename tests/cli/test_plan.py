@@ -40,7 +40,7 @@ def run(first, tmp_path):
         (
             {"steps": 9, "width": 3, "n_critic": 2},
             False,
-            {"minutes": None, "steps": 9, "width": 3, "shared_fakes": False},
+            {"minutes": None, "steps": 9, "width": 3, "shared_fakes": False, "pairing": 0},
         ),
         (
             {"discriminator": "paper"},
@@ -111,6 +111,7 @@ def test_a_run_grows_to_the_next_size(first, gsgan):
     small, big = (checkpoints.read_newest(RunFolder(path))[0] for path in (first.path, "big"))
     for name in (name for name in small if name.startswith("generator/") and name.endswith("kernel")):
         np.testing.assert_array_equal(big[name], small[name])
+    assert np.corrcoef(*(each["pairing/pairing/directions"].ravel() for each in (small, big)))[0, 1] > 0.5
     assert gs.load_run("big").model.generate(1).shape == (1, 64, 64, 1)
 
 

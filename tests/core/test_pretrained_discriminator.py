@@ -83,7 +83,12 @@ def pretrained_gan():
     keras.utils.set_random_seed(0)
     networks = gs.build_generator(32, 3, "sngan", width=4), gs.build_pretrained_discriminator(32, 3, width=4)
     gan = gs.GAN(
-        *networks, 1, shared_fakes=True, augment=gs.AdaptiveAugment(target=-1, ramp_images=20), seed=0
+        *networks,
+        1,
+        shared_fakes=True,
+        pairing=gs.Pairing(),
+        augment=gs.AdaptiveAugment(target=-1, ramp_images=20),
+        seed=0,
     )
     gan.compile(keras.optimizers.SGD(1e-2), keras.optimizers.SGD(1e-2))
     return gan

@@ -106,3 +106,9 @@ def test_consistency():
     seen = gs.CriticPass(lambda x: x[:, 3, 3, 0], FLOATS, None, FLOATS[:, 3, 3, 0], None)
     expected = np.mean((FLOATS[:, 5, 3, 0] - FLOATS[:, 3, 3, 0]) ** 2)
     assert float(consistency.penalty(seen, up_two_rows)) == pytest.approx(expected)
+
+
+def test_rates_settle_as_one_over_the_step_down_to_a_tenth():
+    schedule = gs.LinearDecay(2.0, 0, 0, updates_per_step=2, settle_steps=100)
+    rates = [float(schedule(2 * step)) for step in (0, 99, 199, 399, 50_000)]
+    assert rates == pytest.approx([2, 2, 1, 0.5, 0.2])

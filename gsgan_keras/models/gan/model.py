@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from gsgan_keras import backend
 from gsgan_keras.backend import Tensor
 from gsgan_keras.backend.inference import Inference
 from gsgan_keras.errors import UserError
@@ -22,8 +23,10 @@ from gsgan_keras.models import heads
 from gsgan_keras.models.base import LabelAxis, Model, Preview, Scorer, ServingInput, spread
 from gsgan_keras.models.gan import exploring, projection
 from gsgan_keras.models.gan.latents import draw_latents
+from gsgan_keras.models.gan.pairing import MOST_IMAGES, Pairing, describe
 from gsgan_keras.training.adversarial import Batch, Logs
 from gsgan_keras.training.augmentation import DiffAugment
+from gsgan_keras.training.feeds import ArrayFeed, Feed
 from gsgan_keras.training.losses import gradient_penalty
 from gsgan_keras.training.regularizers import CriticPass, Regularizer
 
@@ -40,6 +43,8 @@ class GAN(Model):
             as in the paper: 2, or 1 when `n_critic` is 1.
         shared_fakes: Whether one batch of fakes serves both updates, which saves a pass of the generator and
             of any frozen network. It needs `n_critic=1`.
+        pairing: A `Pairing`, which ties each fake to a real image. It needs `shared_fakes` and a discriminator
+            from `build_pretrained_discriminator`.
         average_decay: The decay of a moving average of the generator's weights, or 0 for none.
         augment: `DiffAugment`, `AdaptiveAugment` or any differentiable layer, for all that the discriminator sees.
         regularizers: Terms for the discriminator's loss, such as `LeCam` and `Consistency`.
@@ -67,6 +72,7 @@ class GAN(Model):
         *,
         generator_batch_factor: int | None = None,
         shared_fakes: bool = False,
+        pairing: Pairing | None = None,
         average_decay: float = 0.0,
         augment: keras.Layer | None = None,
         regularizers: Sequence[Regularizer] = (),
@@ -85,7 +91,11 @@ class GAN(Model):
             raise UserError(
                 "`shared_fakes=True` needs `n_critic=1`, `generator_batch_factor=1` and GAN's own critic_loss."
             )
-        self.augment = augment
+        if pairing is not None and not (
+            shared_fakes and isinstance(discriminator, heads.FeatureDiscriminator)
+        ):
+            raise UserError("`pairing` needs `shared_fakes=True` and the pretrained discriminator.")
+        self.augment, self.pairing = augment, pairing
         self.regularizers = list(regularizers)
         inputs = getattr(generator, "inputs", None)
         if not inputs and latent_dim is None:
@@ -105,6 +115,10 @@ class GAN(Model):
             self._check_discriminator(label)
         if augment is not None:
             augment(np.zeros((2, *self.image_shape), "float32"))
+        if pairing is not None and not pairing.built:
+            shape = (None, *self.image_shape)
+            shapes = [shape, *self.discriminator.backbone.compute_output_shape(shape)]
+            pairing.make_weights(shapes, self.latent_dim, self.num_classes)
         self._finish_building(latent, label)
 
     def _check_discriminator(self, label: np.ndarray | None) -> None:
@@ -125,6 +139,21 @@ class GAN(Model):
     def _default_decay_steps(self, steps: int) -> int:
         return 50_000
 
+    def _make_feed(self, dataset: int, x: Any, y: Any, batch_size: int | None, shuffle: bool) -> Feed:
+        feed = super()._make_feed(dataset, x, y, batch_size, shuffle)
+        if self.pairing is not None and not self.pairing.is_adapted:
+            if not isinstance(feed, ArrayFeed):
+                raise UserError(
+                    "`pairing` can't begin on a stream. Give fit an array, or what gs.load_data returns."
+                )
+            rows, labels = feed.some(MOST_IMAGES)
+            run = backend.inference_function(
+                lambda images: describe(heads.shown(self.discriminator, to_float(images))), []
+            )
+            found = [run(rows[start : start + 32]) for start in range(0, len(rows), 32)]
+            self.pairing.adapt([np.concatenate(each) for each in zip(*found, strict=True)], labels)
+        return feed
+
     def _draw(self, real: list[tuple[Any, Any, int]], rng: np.random.Generator) -> dict[str, Any]:
         def draw(count: int, labels: np.ndarray | None, *augmented: str) -> Batch:
             batch = {"latent": rng.standard_normal((count, self.latent_dim), np.float32)}
@@ -141,6 +170,8 @@ class GAN(Model):
             | {regularizer.name: regularizer.draw(rng, count) for regularizer in self.regularizers}
             for rows, labels, _ in real
         ]
+        if self.pairing is not None and isinstance(self.augment, DiffAugment):
+            critic[0]["augment_fake"] = critic[0]["augment_real"]
         if self.shared_fakes:
             return {"critic": [], "generator": critic[0]}
         count *= self.generator_batch_factor
@@ -191,18 +222,32 @@ class GAN(Model):
         return loss, {"d_loss": loss, **logs}
 
     def generator_loss(self, batch: Batch) -> tuple[Tensor, Logs]:
-        fake, logs = self._shown(self._fake(self.generator, batch), batch.get("augment_fake")), {}
-        # The discriminator learns from shared fakes first, and then judges them for the generator.
         if self.shared_fakes:
-            shown = (
-                self._shown(to_float(batch["real"]), batch.get("augment_real")),
-                list(map(ops.stop_gradient, fake)),
-            )
-            logs = self._descend(
-                self.discriminator, self.d_optimizer, lambda: self._critic_loss(batch, *shown)
-            )
+            return self._shared_loss(batch)
+        fake = self._shown(self._fake(self.generator, batch), batch.get("augment_fake"))
         loss = self.objective.generator(self._logits(fake, batch))
-        return loss, {**logs, "g_loss": loss}
+        return loss, {"g_loss": loss}
+
+    def _shared_loss(self, batch: Batch) -> tuple[Tensor, Logs]:
+        """The discriminator learns from the fakes first, and then judges them for the generator."""
+        images = to_float(batch["real"])
+        real = self._shown(images, batch.get("augment_real"))
+        if self.pairing is not None:  # An augmented image has no partner, or the transforms would be learned.
+            paired = ops.cast(ops.max(ops.abs(real[0] - images), axis=(1, 2, 3)) < 1e-3, "float32")
+            batch = {
+                **batch,
+                "latent": self.pairing.latents(real, batch.get("label"), batch["latent"], paired),
+            }
+        fake = self._shown(self._fake(self.generator, batch), batch.get("augment_fake"))
+        fixed = list(map(ops.stop_gradient, fake))
+        logs = self._descend(
+            self.discriminator, self.d_optimizer, lambda: self._critic_loss(batch, real, fixed)
+        )
+        loss = self.objective.generator(self._logits(fake, batch))
+        if self.pairing is None:
+            return loss, {**logs, "g_loss": loss}
+        distance = ops.mean(paired * self.pairing.distances(real, fake))
+        return loss + self.pairing.strength * distance, {**logs, "g_loss": loss, "pairing": distance}
 
     @functools.cached_property
     def _render(self) -> Inference:
@@ -297,7 +342,11 @@ class GAN(Model):
         return super().parts() | {
             "augment": [] if self.augment is None else self.augment.variables,
             "regularizers": [weight for each in self.regularizers for weight in each.weights],
+            "pairing": [] if self.pairing is None else self.pairing.weights,
         }
+
+    def also_inherited(self) -> list[keras.Variable]:
+        return [] if self.pairing is None else [self.pairing.directions]
 
     def label_axes(self, network: keras.Model) -> list[LabelAxis]:
         """The class tables, and the norms' dense layers, which read one after their share of the latent."""
@@ -326,10 +375,10 @@ class GAN(Model):
         )
 
     def sampling_config(self) -> dict[str, Any]:
-        return super().sampling_config() | {"augment": None, "regularizers": []}
+        return super().sampling_config() | {"augment": None, "pairing": None, "regularizers": []}
 
     def get_config(self) -> dict[str, Any]:
-        parts = {"augment": self.augment, "regularizers": list(self.regularizers)}
+        parts = {"augment": self.augment, "pairing": self.pairing, "regularizers": list(self.regularizers)}
         return {
             **super().get_config(),
             **keras.saving.serialize_keras_object(parts),

@@ -45,6 +45,7 @@ def build_generator(
     latent_dim: int = 128,
     spectral_norm: bool = False,
     grown_from: int | None = None,
+    whole_latent: bool = False,
 ) -> keras.Model:
     """Builds the generator of Table 1.
 
@@ -59,6 +60,8 @@ def build_generator(
         spectral_norm: Whether kernels are spectrally normalized, as in the paper's TTUR schedule.
         grown_from: A smaller image size. The network then begins as the one for that size, whose weights
             `init_from` can give it, and goes on with blocks that each have half the channels, but at least 8.
+        whole_latent: Whether the first layer and every block see all of the latent, and not a share each. The
+            norms then start by ignoring it.
 
     Returns:
         A model from `latent` (batch, latent_dim), or `[latent, label]`, to float32 images in [-1, 1].
@@ -70,7 +73,7 @@ def build_generator(
     check_image_size(base := min(grown_from or image_size, image_size))
     widths = [width or 256] * 4 if base == 32 else _widths(base, width or 64)[::-1]
     added = [max(widths[-1] >> level, 8) for level in range(1, (image_size // base).bit_length())]
-    if latent_dim < len(widths):
+    if latent_dim < len(widths) and not whole_latent:
         raise UserError(f"`latent_dim` is split {len(widths)} ways, so it must be at least {len(widths)}.")
     normalized = partial(normalized_if, spectral_norm)
 
@@ -79,7 +82,8 @@ def build_generator(
     if shortcut == "sngan":  # The whole latent enters at the bottom, and the norms know the class alone.
         x, conditions, table_size = latent, [labels] * (len(widths) - 1), num_classes or 0
     else:  # Each block's norms see a share of the latent, and the class's embedding.
-        shares = np.array_split(np.arange(latent_dim), len(widths))
+        entries = np.arange(latent_dim)
+        shares = [entries] * len(widths) if whole_latent else np.array_split(entries, len(widths))
         x, *parts = (
             Slice(int(s[0]), int(s[-1]) + 1, name=f"latent{i}")(latent) for i, s in enumerate(shares)
         )
@@ -95,7 +99,9 @@ def build_generator(
     def norm_relu(x: Tensor, condition: list[Tensor], name: str) -> Tensor:
         if not condition:
             return BatchNorm(relu=True, name=name)(x)
-        return ConditionalBatchNorm(table_size, spectral_norm, relu=True, name=name)([x, *condition])
+        start = "zeros" if whole_latent and not spectral_norm else "glorot_uniform"
+        norm = ConditionalBatchNorm(table_size, spectral_norm, relu=True, kernel_initializer=start, name=name)
+        return norm([x, *condition])
 
     def convolution(filters: int, resample: str | None, name: str) -> keras.Layer:
         # No bias: a batch norm removes it.

@@ -1,6 +1,6 @@
 """A GAN's settings, and the data and the model that they stand for."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,10 @@ class GANSettings(PlannedSettings):
     conditional: bool = dataset(False, "Learn the data's classes, so that samples can be asked for by class.")
     grown_from: int | None = networks(None, "The size at which the generator began. `init_from` sets it.")
     shared_fakes: bool = recipe(False, "One batch of fakes serves both updates.")
+    pairing: float = recipe(
+        0.0, "How strongly each fake must resemble the real image that its latent is made from.", before=0.0
+    )
+    whole_latent: bool = networks(False, "Every block sees all of the latent, and not a share.", before=False)
     latent_dim: int = networks(128, "The size of the latent vector.", most=4096)
     g_spectral_norm: bool = networks(False, "Spectrally normalize the generator too.")
     generator_batch_factor: int | None = recipe(
@@ -65,12 +69,22 @@ class GANSettings(PlannedSettings):
             "width": values["width"] * (4 if data.images.shape[1] == 32 else 1),  # All blocks' at 32 px.
             "g_learning_rate": 2.5e-3,
             "d_learning_rate": 2.5e-3,
+            "settle_steps": 1000,  # Rates that start a run quickly would keep it from converging.
             "shared_fakes": self.n_critic == 1 and self.generator_batch_factor in (None, 1),
+            "pairing": 1.0,
+            "whole_latent": True,
+            "latent_dim": 64,
             "augment": ("flip", "translation", "colour", "cutout"),
             "augment_target": 0.6,
             "evaluate_every": None if len(data) > 1 else 0,
             "prefer_best": True,
         }
+
+    def plan(self, chosen: Collection[str], accelerator: bool, data: "ImageSet") -> dict[str, Any]:
+        values = super().plan(chosen, accelerator, data)
+        if not values.get("shared_fakes", self.shared_fakes):
+            values.pop("pairing", None)
+        return values
 
     def load(self) -> list["ImageSet"]:
         from gsgan_keras import data
@@ -110,6 +124,7 @@ class GANSettings(PlannedSettings):
             self.latent_dim,
             self.g_spectral_norm,
             self.grown_from,
+            self.whole_latent,
         )
         if self.discriminator == "paper":
             return generator, build_discriminator(size, classes, channels, d_width)
@@ -119,6 +134,7 @@ class GANSettings(PlannedSettings):
 
     def build(self, sets: list["ImageSet"]) -> "GAN":
         from gsgan_keras.models.gan.model import GAN
+        from gsgan_keras.models.gan.pairing import Pairing
         from gsgan_keras.training.augmentation import AdaptiveAugment, DiffAugment
         from gsgan_keras.training.regularizers import Consistency, LeCam
 
@@ -133,6 +149,7 @@ class GANSettings(PlannedSettings):
             generator_batch_factor=self.generator_batch_factor,
             average_decay=self.average_decay,
             shared_fakes=self.shared_fakes,
+            pairing=Pairing(self.pairing) if self.pairing else None,
             augment=augment,
             regularizers=[kind(strength) for kind, strength in strengths if strength],
             names=sets[0].label_space.names,
