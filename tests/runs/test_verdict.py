@@ -23,10 +23,9 @@ from tests.support import random_images
 )
 def test_verdicts(scores, sheets, word):
     records = [{"step": step, "fid": fid, "protocol": {"network": "a"}} for step, fid in enumerate(scores, 1)]
-    records += [{"step": 6, "fid": 1, "protocol": {"network": "b"}}] * bool(
-        scores
-    )  # A later `gsgan evaluate`.
-    samples = [{"diversity": diversity, "nearest": nearest} for diversity, nearest in sheets]
+    if scores:  # A later `gsgan evaluate`.
+        records.append({"step": 6, "fid": 1, "protocol": {"network": "b"}})
+    samples = [{"step": step, "diversity": d, "nearest": n} for step, (d, n) in enumerate(sheets, 1)]
     assert word in " ".join(verdict(Recorded(Path(), {}, {}, [], samples, records, Path))[:2])
 
 

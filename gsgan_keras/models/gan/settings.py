@@ -69,7 +69,7 @@ class GANSettings(PlannedSettings):
             "width": values["width"] * (4 if data.images.shape[1] == 32 else 1),  # All blocks' at 32 px.
             "g_learning_rate": 2.5e-3,
             "d_learning_rate": 2.5e-3,
-            "settle_steps": 1000,  # Rates that start a run quickly would keep it from converging.
+            "settle_steps": 500,  # Rates that start a run quickly would keep it from converging.
             "shared_fakes": self.n_critic == 1 and self.generator_batch_factor in (None, 1),
             "pairing": 1.0,
             "whole_latent": True,
