@@ -10,7 +10,7 @@ import numpy as np
 from gsgan_keras import files
 
 # Raise this with any change of code that alters features, statistics or the classifier.
-VERSION = 1
+VERSION = 2
 
 
 class Entry:

@@ -10,9 +10,9 @@ import numpy as np
 from gsgan_keras.images import checked
 from gsgan_keras.labels import Labels, texts
 
-BATCH_SIZE = 64
-MOST_STEPS = 1500
-MOST_EPOCHS = 20
+BATCH_SIZE = 32
+MOST_STEPS = 3000
+MOST_EPOCHS = 30
 FEWEST_STEPS = 100
 
 
@@ -27,13 +27,14 @@ def train_classifier(
 ) -> keras.Model:
     """Trains a convolutional network from uint8 images to logits. Rare labels are drawn as often as others.
 
+    Images are shifted at random, but never mirrored or recoloured, which could change their labels.
     It is float32 whatever the global dtype policy is, and draws on no global random state.
 
     Args:
         images: uint8, (count, height, width, 1 or 3). A memory map is read a batch at a time.
         labels: Classes or attributes, in any form that `fit` takes.
         num_classes: By default, one more than the highest label.
-        steps: Updates on 64 images each. By default 20 epochs, but between 100 and 1,500 steps.
+        steps: Updates on 32 images each. By default 30 epochs, but between 100 and 3,000 steps.
         seed: Decides the first weights and the batches.
         rows: The images to train on; by default, all.
 
@@ -51,30 +52,40 @@ def train_classifier(
     model = build_classifier(images.shape[1:], space.size, seed)
     loss = keras.losses.BinaryCrossentropy if labels.ndim == 2 else keras.losses.SparseCategoricalCrossentropy
     schedule = keras.optimizers.schedules.CosineDecay(
-        0.0, steps - steps // 20, warmup_target=3e-3, warmup_steps=max(steps // 20, 1)
+        0.0, steps - steps // 20, warmup_target=2e-3, warmup_steps=max(steps // 20, 1)
     )
     model.compile(keras.optimizers.Adam(schedule), loss(from_logits=True), auto_scale_loss=False)
     shares = Labels(space, labels[rows]).balance()
-    batches = np.random.RandomState(seed).choice(rows, (steps, BATCH_SIZE), p=shares)
-    for batch in np.sort(batches):
-        model.train_on_batch(images[batch], labels[batch].astype("float32"))
+    rng = np.random.default_rng(seed)
+    for batch in np.sort(rng.choice(rows, (steps, BATCH_SIZE), p=shares)):
+        model.train_on_batch(_shifted(images[batch], rng), labels[batch].astype("float32"))
     return model
 
 
+def _shifted(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each image moved by up to a twentieth of its side, with its edges repeated."""
+    down, across = (
+        np.clip(np.arange(side) + rng.integers(-(side // 20), side // 20 + 1, (len(images), 1)), 0, side - 1)
+        for side in images.shape[1:3]
+    )
+    return images[np.arange(len(images))[:, None, None], down[:, :, None], across[:, None, :]]
+
+
 def build_classifier(image_shape: tuple[int, ...], outputs: int, seed: int = 0) -> keras.Model:
-    """Strided convolutions down to 8 pixels or fewer, one more convolution, and two dense layers."""
-    seeds = itertools.count(1000 * seed + 1)
-
-    def options() -> dict:
-        return {"kernel_initializer": keras.initializers.HeUniform(next(seeds)), "dtype": "float32"}
-
+    """Convolutions with batch norm, down to 4 pixels or fewer, and a dense layer."""
+    seeds, layers = itertools.count(1000 * seed + 1), keras.layers
     halvings = max(math.ceil(math.log2(max(image_shape[:2]) / 8)), 0)
-    widths_and_strides = [(min(32 << level, 128), 2) for level in range(halvings)] + [(64, 1)]
+    widths_and_strides = [(max(64 >> level, 16), 2) for level in reversed(range(halvings))]
     inputs = keras.Input(image_shape, dtype="uint8")
-    x = keras.layers.Rescaling(1 / 127.5, -1.0, dtype="float32")(inputs)
-    for width, strides in widths_and_strides:
-        x = keras.layers.Conv2D(width, 3, strides, "same", activation="relu", **options())(x)
-    x = keras.layers.Dense(128, "relu", **options())(keras.layers.Flatten(dtype="float32")(x))
-    model = keras.Model(inputs, keras.layers.Dense(outputs, **options())(x), name="classifier")
+    x = layers.Rescaling(1 / 127.5, -1.0, dtype="float32")(inputs)
+    for width, strides in [*widths_and_strides, (64, 1), (128, 2)]:
+        start = keras.initializers.GlorotUniform(next(seeds))
+        x = layers.Conv2D(
+            width, 3, strides, "same", use_bias=False, kernel_initializer=start, dtype="float32"
+        )(x)
+        x = layers.ReLU(dtype="float32")(layers.BatchNormalization(momentum=0.9, dtype="float32")(x))
+    x = layers.Dropout(0.3, seed=next(seeds), dtype="float32")(layers.Flatten(dtype="float32")(x))
+    logits = layers.Dense(outputs, kernel_initializer="zeros", dtype="float32")(x)
+    model = keras.Model(inputs, logits, name="classifier")
     model.dtype_policy = "float32"
     return model

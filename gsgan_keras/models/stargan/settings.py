@@ -88,7 +88,7 @@ class StarGANSettings(PlannedSettings):
     @property
     def scoring_options(self) -> dict[str, Any]:
         is_built_in = self.is_planned and self.feature_net == "resnet18"  # A full judge would take minutes.
-        return super().scoring_options | ({"classifier_steps": 300} if is_built_in else {})
+        return super().scoring_options | ({"classifier_steps": 600} if is_built_in else {})
 
     def planned(self, data: "ImageSet", accelerator: bool) -> dict[str, Any]:
         counts = data.counts().values()
