@@ -27,7 +27,7 @@ def test_a_peers_step_moves_the_weights_as_ours_does(name, tmp_path):
             f"{k}/{name_of(w)}": w.numpy()
             for k, net in nets.items()
             for w in net.weights
-            if w.name != "moving_variance" and w.shape
+            if w.name != "moving_variance" and len(w.shape)
         }
 
     before, steps = weights(), record_steps(model)
