@@ -8,6 +8,7 @@ from PIL import Image
 import gsgan_keras as gs
 from gsgan_keras.evaluation.translation import held_out_rows
 from gsgan_keras.labels import Domains, Labels
+from gsgan_keras.models.stargan.drawing import drawn
 from gsgan_keras.models.stargan.editor_layers import Difference
 from gsgan_keras.models.stargan.photos import Photo
 from tests.support import JOINT_LABELS, random_images, small_editor
@@ -67,6 +68,19 @@ def test_batches_balance_rare_labels_hold_some_out_and_change_something():
         )
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_recolouring_is_free_and_a_stamp_costs_what_least_squares_leaves(channels):
+    images = random_images(2, 32)[..., :channels] / np.float32(127.5) - 1
+    added = 0.3 * images[..., ::-1] ** 2 - 0.2 * images.prod(axis=3, keepdims=True) + 0.1
+    added[1, 4:14, 4:14] += 0.8
+    pixels, change = images[1].reshape(-1, channels), added[1].reshape(-1, channels)
+    powers = np.array([each for each in np.ndindex((4,) * channels) if sum(each) <= 3])
+    terms = np.prod(pixels[:, None] ** powers, axis=2)
+    left = np.abs(change - terms @ np.linalg.lstsq(terms, change)[0]).mean()
+    np.testing.assert_allclose(drawn(images, added), [0, left], atol=0.003)
+    assert left > 0.1
+
+
 def test_it_learns_to_recolour_and_to_leave_the_rest():
     labels, images = np.arange(64) % 2, random_images(64, 32) // 8 + 110
     images[labels == 1, 8:24, 8:24, 0] += 100
@@ -74,6 +88,7 @@ def test_it_learns_to_recolour_and_to_leave_the_rest():
     model = gs.Editor(
         gs.build_editor(32, label_set, width=4),
         gs.build_stargan_discriminator(32, 2, width=4),
+        drawing_weight=100,
         average_decay=0,
     )
     model.compile()

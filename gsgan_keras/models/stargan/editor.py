@@ -18,6 +18,7 @@ from gsgan_keras.layers.base import serializable
 from gsgan_keras.layers.structure import all_layers
 from gsgan_keras.models import heads
 from gsgan_keras.models.base import LabelAxis, Scorer, ServingInput, Signature
+from gsgan_keras.models.stargan.drawing import drawn
 from gsgan_keras.models.stargan.editor_layers import Difference, LabelDense
 from gsgan_keras.models.stargan.model import StarGAN
 from gsgan_keras.training.adversarial import Batch, Logs
@@ -54,6 +55,7 @@ class Editor(StarGAN):
         classification_weight: The weight of the loss by which the discriminator and the generator's own
             reader must find the target's labels in an edit.
         change_weight: The weight of the mean absolute change.
+        drawing_weight: The weight of the square of the change's part that is not a recolouring.
         augment: A `DiffAugment` for all that the discriminator sees.
         hold_out: Whether a tenth of an array's images is kept out of training, for scores.
         average_decay: The decay of a moving average of the generator's weights, or 0 for none.
@@ -79,6 +81,7 @@ class Editor(StarGAN):
         label_sets: Sequence[LabelSet] | None = None,
         classification_weight: float = 2.0,
         change_weight: float = 15.0,
+        drawing_weight: float = 0.0,
         augment: DiffAugment | None = None,
         hold_out: bool = False,
         average_decay: float = 0.99,
@@ -98,7 +101,8 @@ class Editor(StarGAN):
             seed=seed,
             **kwargs,
         )
-        self.change_weight, self.augment, self.hold_out = change_weight, augment, hold_out
+        self.change_weight, self.drawing_weight = change_weight, drawing_weight
+        self.augment, self.hold_out = augment, hold_out
 
     def _default_learning_rates(self) -> tuple[float, float]:
         return 1e-3, 1e-3
@@ -188,6 +192,11 @@ class Editor(StarGAN):
         logs["change"] = ops.mean(ops.abs(added))
         loss = self.objective.generator(patches) + logs["g_domain"] + self.change_weight * logs["change"]
         loss += self.classification_weight * (logs["g_class"] + logs["g_read"]) / 2 + logs["reading"]
+        if (
+            self.drawing_weight
+        ):  # Squared: a cost with a slope at zero can keep the editor from ever starting.
+            logs["drawing"] = ops.mean(ops.square(drawn(real, added)))
+            loss += self.drawing_weight * logs["drawing"]
         return loss, {**logs, "g_loss": loss}
 
     @functools.cached_property
@@ -234,5 +243,5 @@ class Editor(StarGAN):
         }
 
     def _options(self) -> dict[str, Any]:
-        augment = keras.saving.serialize_keras_object(self.augment)
-        return {"change_weight": self.change_weight, "augment": augment, "hold_out": self.hold_out}
+        options = {name: getattr(self, name) for name in ("change_weight", "drawing_weight", "hold_out")}
+        return options | {"augment": keras.saving.serialize_keras_object(self.augment)}

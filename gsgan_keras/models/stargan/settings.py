@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gsgan_keras.models.stargan.model import StarGAN
 
 _ENOUGH_TO_HOLD_OUT = 200
+_EDITORS_WEIGHTS = ("change_weight", "drawing_weight")
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,9 @@ class StarGANSettings(PlannedSettings):
     residual_blocks: int = networks(6, "The generator's residual blocks.", most=100)
     classification_weight: float = recipe(1.0, "The weight of the domain classification loss.")
     change_weight: float = recipe(15.0, "The editor's cost of changing pixels. Lower it for bolder edits.")
+    drawing_weight: float = recipe(
+        0.0, "The editor's cost of drawing, as against recolouring. 0 lets it change shapes.", before=0.0
+    )
     reconstruction_weight: float = recipe(10.0, "The weight of the cycle loss.")
     identity_weight: float = recipe(
         0.0, "The weight of a loss that keeps an image as it is in its own domain."
@@ -67,8 +71,9 @@ class StarGANSettings(PlannedSettings):
         vars(self).update(discriminator=self.discriminator or ("pretrained" if is_editor else "paper"))
         if is_editor and changed:
             raise UserError(f"The editor has no `{changed[0]}`. Leave it out, or pass `generator='paper'`.")
-        if not is_editor and self.change_weight != StarGANSettings.change_weight:
-            raise UserError("`change_weight` is the editor's. Leave it out, or pass `generator='editor'`.")
+        for name in _EDITORS_WEIGHTS:
+            if not is_editor and getattr(self, name) != getattr(StarGANSettings, name):
+                raise UserError(f"`{name}` is the editor's. Leave it out, or pass `generator='editor'`.")
         if not is_editor and self.discriminator == "pretrained":
             raise UserError("`generator='paper'` trains only with `discriminator='paper'`. Leave one out.")
         for name in ("joint_crop_size", "joint_attribute_file"):
@@ -93,11 +98,17 @@ class StarGANSettings(PlannedSettings):
     def planned(self, data: "ImageSet", accelerator: bool) -> dict[str, Any]:
         counts = data.counts().values()
         scored = len(counts) <= 40 and all(20 <= count <= len(data) - 20 for count in counts)
+        whole = (
+            data.label_space.kind == "classes"
+        )  # An attribute is a part of a photo, and a class all of it.
         return super().planned(data, accelerator) | {
             "n_critic": 1,
             "loss": "hinge",
             "g_learning_rate": 1e-3,
             "d_learning_rate": 1e-3,
+            "settle_steps": 500,
+            "change_weight": 5.0 if whole else 15.0,
+            "drawing_weight": 900.0 if whole else 0.0,
             "average_decay": 0.99,
             "classification_weight": 2.0,
             "evaluate_every": None if scored and self.discriminator == "pretrained" else 0,
@@ -193,7 +204,7 @@ class StarGANSettings(PlannedSettings):
         from gsgan_keras.models.stargan.editor import Editor
         from gsgan_keras.models.stargan.model import StarGAN
 
-        names = ("change_weight",) if self.is_planned else ("reconstruction_weight", "identity_weight")
+        names = _EDITORS_WEIGHTS if self.is_planned else ("reconstruction_weight", "identity_weight")
         options = {
             name: getattr(self, name) for name in (*names, "classification_weight", "average_decay", "seed")
         }
