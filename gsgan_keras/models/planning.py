@@ -33,7 +33,9 @@ class PlannedSettings(Settings):
     def scoring_options(self) -> dict[str, Any]:
         is_local = self.feature_net == "resnet18" and self.pretrained_weights
         local = {"feature_net": f"resnet18:{self.pretrained_weights}"} if is_local else {}
-        return super().scoring_options | local
+        # Pictures go on improving where the built-in score has levelled off.
+        tolerance = {"tolerance": 0.1} if self.feature_net == "resnet18" else {}
+        return super().scoring_options | local | tolerance
 
     def check(self) -> None:
         from gsgan_keras.pretrained import resnet18

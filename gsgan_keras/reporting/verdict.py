@@ -59,5 +59,6 @@ def verdict(run: Recorded) -> Verdict:
         )
     return Verdict(
         "Levelled off",
-        "The last third of the run gained little. To do better, add images, or start anew with a larger `width`.",
+        "The score gained little in the last third of the run. If the sheets still improve, give it more "
+        "`minutes`. If not, add images, or start anew with a larger `width`.",
     )

@@ -88,24 +88,26 @@ def paired_gan(**options):
     return gan
 
 
-def test_a_step_matches_the_plain_equations_and_leaves_augmented_images_unpaired():
+def test_a_step_matches_the_plain_equations_and_leaves_augmented_images_and_a_share_unpaired():
     gan, real = paired_gan(augment=gs.DiffAugment(["flip"])), random_images(16, 32)[:, :2, :2]
     g, d = (tf.constant(each.trainable_weights[0].numpy()) for each in gan.networks)
     steps = record_steps(gan)
+    gan.step_count.assign(800)
     gan.train_on_batch(real)
     batch, real = steps[0]["generator"], real.reshape(16, 12) / np.float32(127.5) - 1
     flipped = np.asarray(batch["augment_real"])[:, 0, :1] < 0.5
-    assert 0 < flipped.sum() < 16
+    free = flipped | (np.asarray(batch["pair"])[:, None] >= 0.6)
+    assert 0 < flipped.sum() < free.sum() < 16
     powers = np.hstack([real, real**2, real**3])
     codes = (powers - powers.mean(axis=0)) @ gan.pairing.directions.numpy()
-    latent = np.where(flipped, batch["latent"], 0.8 * codes + 0.6 * np.asarray(batch["latent"]))
+    latent = np.where(free, batch["latent"], 0.8 * codes + 0.6 * np.asarray(batch["latent"]))
     with tf.GradientTape() as tape:
         tape.watch(g)
         fake = tf.tanh(latent @ g)
         fake = tf.where(flipped, tf.reshape(tf.reshape(fake, (16, 2, 2, 3))[:, :, ::-1], (16, 12)), fake)
         distance = 10 * tf.abs(fake - real)
         distance += sum(2 * (fake**n - real**n) ** 2 / (real**n).var(axis=0).mean() for n in (2, 3))
-        loss = 0.5 * tf.reduce_mean(distance * np.float32(~flipped)) - tf.reduce_mean(
+        loss = 0.5 * tf.reduce_mean(distance * np.float32(~free)) - tf.reduce_mean(
             (fake + fake**2 + fake**3) @ d
         )
     assert_close(gan.generator.weights[0].numpy() - g, -0.1 * tape.gradient(loss, g), 1e-4)

@@ -40,6 +40,14 @@ def fit(folder, gan, **options):
     return RunFolder(folder)
 
 
+def test_with_a_tolerance_the_best_is_the_latest_near_the_record(tmp_path):
+    gan, scores = small_gan(), iter([100, 108, 112, 115])
+    gan.scorer = lambda *_, **__: lambda: {"fid": next(scores), "protocol": {"network": "a"}}
+    callbacks = [gs.callbacks.Checkpoint(tmp_path), gs.callbacks.Evaluate(tmp_path, IMAGES, 1, tolerance=0.1)]
+    gan.fit(IMAGES, LABELS, batch_size=4, steps_per_epoch=4, callbacks=callbacks, verbose=0)
+    assert gs.load_run(tmp_path, "best").model.step == 2
+
+
 def test_a_run_records_scores_its_best_state_tensorboard_and_a_report(tmp_path, capsys):
     folder = fit(tmp_path, small_gan(compile={"g_learning_rate": -0.05}))  # It gets worse.
     assert re.search(r"step 7/7  D \S+  G \S+  [\d,]+ images/s  0:00:00 left", capsys.readouterr().out)

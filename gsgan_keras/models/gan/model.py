@@ -43,7 +43,7 @@ class GAN(Model):
             as in the paper: 2, or 1 when `n_critic` is 1.
         shared_fakes: Whether one batch of fakes serves both updates, which saves a pass of the generator and
             of any frozen network. It needs `n_critic=1`.
-        pairing: A `Pairing`, which ties each fake to a real image. It needs `shared_fakes` and a discriminator
+        pairing: A `Pairing`, which ties fakes to real images. It needs `shared_fakes` and a discriminator
             from `build_pretrained_discriminator`.
         average_decay: The decay of a moving average of the generator's weights, or 0 for none.
         augment: `DiffAugment`, `AdaptiveAugment` or any differentiable layer, for all that the discriminator sees.
@@ -170,8 +170,10 @@ class GAN(Model):
             | {regularizer.name: regularizer.draw(rng, count) for regularizer in self.regularizers}
             for rows, labels, _ in real
         ]
-        if self.pairing is not None and isinstance(self.augment, DiffAugment):
-            critic[0]["augment_fake"] = critic[0]["augment_real"]
+        if self.pairing is not None:
+            critic[0]["pair"] = rng.random(count, np.float32)
+            if isinstance(self.augment, DiffAugment):
+                critic[0]["augment_fake"] = critic[0]["augment_real"]
         if self.shared_fakes:
             return {"critic": [], "generator": critic[0]}
         count *= self.generator_batch_factor
@@ -234,6 +236,7 @@ class GAN(Model):
         real = self._shown(images, batch.get("augment_real"))
         if self.pairing is not None:  # An augmented image has no partner, or the transforms would be learned.
             paired = ops.cast(ops.max(ops.abs(real[0] - images), axis=(1, 2, 3)) < 1e-3, "float32")
+            paired *= ops.cast(batch["pair"] < self.pairing.share(self.step_count.value), "float32")
             batch = {
                 **batch,
                 "latent": self.pairing.latents(real, batch.get("label"), batch["latent"], paired),

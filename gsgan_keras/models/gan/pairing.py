@@ -12,6 +12,7 @@ from gsgan_keras.layers.base import Layer, serializable
 MOST_IMAGES = 4096  # That the components are found from.
 _IMAGES_PER_COMPONENT = 8  # With fewer, a code would name its image, and the generator would learn to copy.
 _PIXEL_WEIGHT, _FEATURE_WEIGHT = 10.0, 4.0
+_LAST_SHARE, _RAMP_STEPS = 0.5, 1000
 
 
 def _pooled(x: Tensor, side: int) -> Tensor:
@@ -36,7 +37,7 @@ def _principal_directions(rows: np.ndarray, count: int) -> np.ndarray:
 
 @serializable
 class Pairing(Layer):
-    """Makes each fake's latent from a real image of its batch, and asks the fake to resemble that image.
+    """Makes fakes' latents from real images of their batch, and asks each such fake to resemble its image.
 
     An image's code is its first principal components in the frozen network's features, whitened. Over the
     data, codes are spread about as random latents are. The components are found when training first begins.
@@ -95,6 +96,10 @@ class Pairing(Layer):
         self.centres.assign(centres @ directions)
         self.coded.assign((np.arange(directions.shape[1]) < count).astype(np.float32))
         self.variances.assign(variances.astype(np.float32))
+
+    def share(self, step: Tensor) -> Tensor:
+        """How many of the fakes are paired. The others teach the generator the latents between the codes."""
+        return 1 - (1 - _LAST_SHARE) * ops.minimum(ops.cast(step, "float32") / _RAMP_STEPS, 1)
 
     def latents(self, real: Sequence[Tensor], labels: Tensor, noise: Tensor, paired: Tensor) -> Tensor:
         """The latents for `[images, *features]`. Where `paired` is 0, they are the `noise`."""

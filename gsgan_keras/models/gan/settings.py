@@ -19,7 +19,7 @@ class GANSettings(PlannedSettings):
     grown_from: int | None = networks(None, "The size at which the generator began. `init_from` sets it.")
     shared_fakes: bool = recipe(False, "One batch of fakes serves both updates.")
     pairing: float = recipe(
-        0.0, "How strongly each fake must resemble the real image that its latent is made from.", before=0.0
+        0.0, "How strongly a fake must resemble the real image that its latent is made from.", before=0.0
     )
     whole_latent: bool = networks(False, "Every block sees all of the latent, and not a share.", before=False)
     latent_dim: int = networks(128, "The size of the latent vector.", most=4096)

@@ -25,6 +25,7 @@ class Evaluate(Periodic):
         every: Steps between scores. The last step is scored too. With None, as often as `Samples` draws.
         labels: The labels of an array of images, in any form that `fit` takes. StarGAN needs them.
         metrics: Any of "fid", "is", "kid", "precision" and "recall". The first decides what is best.
+        tolerance: A later state becomes the best unless its score is worse than the record by this share.
         options: `feature_net`, `count` and `precision`, as for `Evaluator`.
 
     Example:
@@ -39,9 +40,11 @@ class Evaluate(Periodic):
         *,
         labels: np.ndarray | None = None,
         metrics: Sequence[str] = ("fid",),
+        tolerance: float = 0.0,
         **options: Any,
     ) -> None:
         super().__init__(run_dir, every)
+        self.tolerance = tolerance
         self._real, self._labels, self._options = real, labels, {"metrics": metrics, **options}
 
     def on_train_begin(self, logs: Any = None) -> None:
@@ -60,8 +63,8 @@ class Evaluate(Periodic):
             and metric in record
             and same_protocol(record["protocol"], scores["protocol"])
         ]
-        best = all(sign * scores[metric] < sign * rival for rival in rivals)
+        best = all(sign * scores[metric] < sign * rival + self.tolerance * abs(rival) for rival in rivals)
         best = best and checkpoints.save(self.model, self.folder.checkpoint("best"))
         history.append(self.folder, "scores", step, **scores, best=best)
         shown = "  ".join(f"{name} {scores[name]:.4g}" for name in SCORES if name in scores)
-        console.say(f"step {step:,}  {shown}{'  (best so far)' * best}")
+        console.say(f"step {step:,}  {shown}{'  (kept as the best)' * best}")
