@@ -17,8 +17,8 @@ _LAST_SHARE, _RAMP_STEPS = 0.5, 1000
 
 def _pooled(x: Tensor, side: int) -> Tensor:
     """The means over a grid of `side` x `side` cells, as a float32 row for each image."""
-    x = ops.cast(x, "float32")
-    x = ops.average_pool(x, max(x.shape[1] // side, 1), data_format="channels_last")
+    cell = max(x.shape[1] // side, 1)
+    x = ops.average_pool(ops.cast(x, "float32"), cell, cell, data_format="channels_last")
     return ops.reshape(x, (-1, x.shape[1] * x.shape[2] * x.shape[3]))
 
 
