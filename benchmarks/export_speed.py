@@ -36,6 +36,11 @@ EXPORTS = {
 WIDE_EXPORTS = {f"{name}, `--winograd`": EXPORTS[name] | {"winograd": True} for name in list(EXPORTS)[:2]}
 
 
+def fed(name: str, size: int) -> np.ndarray:
+    """The input of that name. The generators' latents differ in size."""
+    return INPUTS[name][:, :size] if name == "latent" else INPUTS[name]
+
+
 def pytorch(threads: int) -> Callable[[], object]:
     import torch
     from peers.networks import Generator
@@ -55,7 +60,7 @@ def saved_model(path: str, threads: int) -> Callable[[], object]:
     session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
     with session.graph.as_default():
         signature = tf.compat.v1.saved_model.load(session, ["serve"], path).signature_def["serving_default"]
-    feeds = {each.name: INPUTS[name] for name, each in signature.inputs.items()}
+    feeds = {each.name: fed(name, each.tensor_shape.dim[-1].size) for name, each in signature.inputs.items()}
     return lambda: session.run(signature.outputs["image"].name, feeds)
 
 
@@ -63,7 +68,7 @@ def tflite(path: str, threads: int) -> Callable[[], object]:
     from ai_edge_litert.interpreter import Interpreter
 
     signature = Interpreter(path, num_threads=threads).get_signature_runner("serving_default")
-    feeds = {name: INPUTS[name] for name in signature.get_input_details()}
+    feeds = {name: fed(name, each["shape"][-1]) for name, each in signature.get_input_details().items()}
     return lambda: signature(**feeds)
 
 
@@ -73,7 +78,7 @@ def onnx(path: str, threads: int) -> Callable[[], object]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(path, options)
-    feeds = {each.name: INPUTS[each.name] for each in session.get_inputs()}
+    feeds = {each.name: fed(each.name, each.shape[-1]) for each in session.get_inputs()}
     return lambda: session.run(None, feeds)
 
 
@@ -113,7 +118,9 @@ def main() -> None:
 
     classes = gs.LabelSet("classes", 5)
     models = {
-        "the default GAN": gs.GAN(gs.build_generator(64, 5, width=16), None),
+        "the default GAN": gs.GAN(
+            gs.build_generator(64, 5, width=16, latent_dim=64, whole_latent=True), None
+        ),
         "the editor": gs.Editor(gs.build_editor(64, classes), None),
         "the paper's GAN": (paper := gs.GAN(gs.build_generator(32, 100), None)),
     }
