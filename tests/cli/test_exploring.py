@@ -55,7 +55,7 @@ def test_picks_variations_and_saved_latents(sample, flowers):
     assert "from 0 to 1," in sample("--latents=picked.npz", "--pick=2", fails=True)
     assert "has no latents" in sample("--latents=one.png", fails=True)
     np.savez("other.npz", latents=np.zeros((2, 5)))
-    assert "rows of 128" in sample("--latents=other.npz", fails=True)
+    assert "rows of 64" in sample("--latents=other.npz", fails=True)
 
 
 def test_a_loop_passes_through_its_picks_and_has_no_jump(sample, flowers):
