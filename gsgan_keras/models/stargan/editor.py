@@ -192,9 +192,8 @@ class Editor(StarGAN):
         logs["change"] = ops.mean(ops.abs(added))
         loss = self.objective.generator(patches) + logs["g_domain"] + self.change_weight * logs["change"]
         loss += self.classification_weight * (logs["g_class"] + logs["g_read"]) / 2 + logs["reading"]
-        if (
-            self.drawing_weight
-        ):  # Squared: a cost with a slope at zero can keep the editor from ever starting.
+        if self.drawing_weight:
+            # Squared: a cost with a slope at zero can keep the editor from ever starting.
             logs["drawing"] = ops.mean(ops.square(drawn(real, added)))
             loss += self.drawing_weight * logs["drawing"]
         return loss, {**logs, "g_loss": loss}

@@ -98,9 +98,8 @@ class StarGANSettings(PlannedSettings):
     def planned(self, data: "ImageSet", accelerator: bool) -> dict[str, Any]:
         counts = data.counts().values()
         scored = len(counts) <= 40 and all(20 <= count <= len(data) - 20 for count in counts)
-        whole = (
-            data.label_space.kind == "classes"
-        )  # An attribute is a part of a photo, and a class all of it.
+        # An attribute is a part of a photo, and a class all of it.
+        whole = data.label_space.kind == "classes"
         return super().planned(data, accelerator) | {
             "n_critic": 1,
             "loss": "hinge",
