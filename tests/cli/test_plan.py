@@ -13,6 +13,7 @@ from gsgan_keras.pretrained import resnet18
 from gsgan_keras.runs import checkpoints, history
 from gsgan_keras.runs.folder import RunFolder
 from gsgan_keras.runs.resolving import resolve
+from tests.cli.conftest import unoptimized
 from tests.support import assert_identical, random_images
 
 pytestmark = pytest.mark.xdist_group("plan")
@@ -24,7 +25,8 @@ FLAGS = [f"--{name}={value}" for name, value in SMALL.items()]
 def first(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plan")
     np.savez(folder / "data.npz", images=random_images(24, 32, 1))
-    return gs.train(folder / "data.npz", run_dir=folder / "run", minutes=0.001, **SMALL)
+    with unoptimized():  # As the tests' own runs are, or the two would round differently.
+        return gs.train(folder / "data.npz", run_dir=folder / "run", minutes=0.001, **SMALL)
 
 
 @pytest.fixture
