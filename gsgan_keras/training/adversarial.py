@@ -1,11 +1,10 @@
-"""Training two networks against each other: `compile`, the step, the weight average and `fit`."""
+"""Training two networks against each other: `compile`, the step and the weight average."""
 
 import contextvars
-import dataclasses
 import functools
 import json
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import keras
@@ -17,7 +16,7 @@ from gsgan_keras.backend import Tensor
 from gsgan_keras.errors import UserError, look_up
 from gsgan_keras.layers.structure import is_per_image
 from gsgan_keras.training import loop, optimizers
-from gsgan_keras.training.feeds import Feed, turns
+from gsgan_keras.training.feeds import Feed
 from gsgan_keras.training.losses import LOSSES, AdversarialLoss
 from gsgan_keras.training.muon import Muon
 from gsgan_keras.training.schedules import LinearDecay
@@ -25,8 +24,6 @@ from gsgan_keras.training.schedules import LinearDecay
 Batch = dict[str, Any]
 Logs = dict[str, Tensor]
 
-# The independent random streams that are derived from a model's seed.
-_ORDER, _STEP = 0, 1
 # The network that is being updated, and its layers' own losses in each of its passes so far.
 _updating: contextvars.ContextVar[tuple[Any, list]] = contextvars.ContextVar("updating", default=(None, []))
 
@@ -43,6 +40,9 @@ class AdversarialModel(keras.Model):
     default_loss: ClassVar[str] = "hinge"
     adam_betas: ClassVar[tuple[float, float]] = (0.0, 0.9)
     image_shape: tuple[Any, ...]
+
+    fit, train_on_batch = loop.fit, loop.train_on_batch
+    draw_step, _prepare = loop.draw_step, loop.placed_step
 
     def __init__(
         self,
@@ -248,82 +248,6 @@ class AdversarialModel(keras.Model):
             self.train_function = self.replicas.compile_steps(steps, state, self.run_eagerly)
         return self.train_function
 
-    def fit(
-        self,
-        x: Any,
-        y: Any = None,
-        batch_size: int | None = None,
-        epochs: int = 1,
-        verbose: int | str = "auto",
-        callbacks: Sequence[keras.callbacks.Callback] | None = None,
-        *,
-        shuffle: bool = True,
-        mirror: bool = False,
-        initial_epoch: int = 0,
-        steps_per_epoch: int | None = None,
-    ) -> keras.callbacks.History:
-        """Trains the model.
-
-        Args:
-            x: A dataset from `gs.load_data`; an array of images; or a `tf.data.Dataset`, `PyDataset` or other
-                iterable of batches, each `images`, `(images, labels)` or `{"image": ..., "label": ...}`.
-            y: The labels of an array of images.
-            batch_size: The discriminator's global batch. Each of its updates sees a new one.
-            epochs: The epoch to stop at.
-            verbose: 0, 1 or 2, as in Keras.
-            callbacks: Keras callbacks. To them, a batch is a step.
-            shuffle: Whether arrays are reshuffled on every pass.
-            mirror: Whether real images are flipped left to right at random.
-            initial_epoch: The number of the first epoch.
-            steps_per_epoch: By default, as many steps as it takes to see each image once.
-        """
-        self.make_train_function()
-        feeds = self._make_feeds(x, y, batch_size, shuffle)
-        batch_size = feeds[0].batch_size
-        if batch_size % self.replicas.count:
-            raise UserError(
-                f"`batch_size={batch_size}` can't be shared by {self.replicas.count} replicas. Use a multiple."
-            )
-        if steps_per_epoch is None:
-            steps_per_epoch = -(-sum(feed.count() for feed in feeds) // (batch_size * self.n_critic))
-        return loop.run(
-            self,
-            functools.partial(self._prepare, feeds, mirror),
-            keras.tree.flatten(callbacks or []),
-            range(initial_epoch, epochs),
-            steps_per_epoch,
-            int(self.replicas.is_chief) if verbose == "auto" else int(verbose),
-            batch_size=batch_size,
-            mirror=mirror,
-            shuffle=shuffle,
-            data=", ".join(feed.summary() for feed in feeds),
-            examples=[feed.examples for feed in feeds],
-            real=feeds[0].all_images,
-        )
-
-    def train_on_batch(self, x: Any, y: Any = None, return_dict: bool = False) -> Any:
-        """One step on `n_critic` batches, given end to end. Returns the loss, or all the logs."""
-        size, extra = divmod(len(x), self.n_critic)
-        if extra or size % self.replicas.count:
-            raise UserError(
-                f"A step takes n_critic={self.n_critic} equal batches, but there are {len(x)} images."
-            )
-        inputs = self._prepare(self._make_feeds(x, y, size, shuffle=False), False, self.step)
-        logs = {name: float(value) for name, value in self.make_train_function()([inputs]).items()}
-        return logs if return_dict else logs["loss"]
-
-    def draw_step(self, feeds: Sequence[Feed], mirror: bool, step: int) -> dict[str, Any]:
-        """The global batches and random numbers of a step, on the host."""
-        seed = self.seed
-        rng = np.random.default_rng([seed, _STEP, step])
-        real = []
-        for dataset, number in turns(step, self.n_critic, len(feeds)):
-            rows, labels = feeds[dataset].batch(number, (seed, _ORDER, dataset))
-            if mirror:
-                rows = dataclasses.replace(rows, mirrored=rng.random(len(rows)) < 0.5)
-            real.append((rows, labels, dataset))
-        return self._draw(real, rng)
-
     def _discriminate_both(self, real: Tensor, fake: Tensor, labels: Tensor = None) -> tuple[Any, Any]:
         """The discriminator's outputs on real and on fake images: from one pass, if that is the same thing."""
         if not is_per_image(self.discriminator):
@@ -332,11 +256,6 @@ class AdversarialModel(keras.Model):
         both, count = self._pass(self.discriminator, ops.concatenate([real, fake]), labels), real.shape[0]
         each = keras.tree.map_structure
         return each(lambda x: x[:count], both), each(lambda x: x[count:], both)
-
-    def _prepare(self, feeds: Sequence[Feed], mirror: bool, step: int) -> dict[str, Any]:
-        drawn = self.draw_step(feeds, mirror, step)
-        place = self.replicas.place
-        return {"critic": [place(batch) for batch in drawn["critic"]], "generator": place(drawn["generator"])}
 
     def get_config(self) -> dict[str, Any]:
         return {
