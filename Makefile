@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Without bytecode, each process that a test starts would compile Keras and TensorFlow again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install quickstart test test-slow test-browser peers benchmark oracles
 
@@ -26,7 +28,8 @@ install: .venv/.ready
 quickstart: install
 	$(BIN)/python train.py --flagfile=configs/quickstart.cfg
 
-test: .venv/.ready-to-test .envs/jax/.ready .envs/litert/.ready
+test:
+	$(MAKE) -j2 .venv/.ready-to-test .envs/jax/.ready .envs/litert/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
