@@ -1,4 +1,4 @@
-"""`fit`, which feeds an `AdversarialModel` its steps, and the other methods that do.
+"""`fit` and `train_on_batch`, which feed an `AdversarialModel` its steps.
 
 Keras's own loop hands `train_step` one batch at a time, and fails under `tf.distribute` with several
 steps per execution, with XLA, and on several workers. This one calls the same callbacks.
